@@ -5,6 +5,8 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+
+	"dispatch-slurm/launcher/internal/proc"
 )
 
 // Processes chooses the processes to record. One that has been chosen stays so when its parent dies.
@@ -174,16 +176,10 @@ func (c *census) highWater(pid int) int64 {
 	return kilobytes << 10
 }
 
-// parseStat reads /proc/PID/stat, whose second field is a name that can hold anything.
 func parseStat(text []byte) (process, bool) {
-	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
-	if len(fields) < 22 {
+	s, ok := proc.ParseStat(text)
+	if !ok {
 		return process{}, false
 	}
-	// The fields are numbered as in proc(5).
-	field := func(n int) int64 {
-		value, _ := strconv.ParseInt(string(fields[n-3]), 10, 64)
-		return value
-	}
-	return process{int(field(4)), field(22), field(14) + field(15), field(16) + field(17), field(24)}, true
+	return process{int(s.Field(4)), s.Field(22), s.Field(14) + s.Field(15), s.Field(16) + s.Field(17), s.Field(24)}, true
 }

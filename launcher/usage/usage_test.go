@@ -66,7 +66,7 @@ func TestCensus(t *testing.T) {
 		c.proc = t.TempDir()
 		for _, r := range step.rows {
 			dir := filepath.Join(c.proc, fmt.Sprint(r.pid))
-			stat := fmt.Sprintf("%d (a) b) S %d 0 0 0 0 0 0 0 0 0 %d 0 %d 0 0 0 0 0 77 0 %d 0\n", r.pid, r.parent, r.own, r.children, r.pages)
+			stat := fmt.Sprintf("%d (a) b) S %d 0 0 0 0 0 0 0 0 0 %d 0 %d 0 0 0 0 0 77 0 %d%s\n", r.pid, r.parent, r.own, r.children, r.pages, strings.Repeat(" 0", 28))
 			must(t, os.Mkdir(dir, 0o700))
 			must(t, os.WriteFile(dir+"/stat", []byte(stat), 0o600))
 			must(t, os.WriteFile(dir+"/environ", []byte(r.environment), 0o600))

@@ -56,21 +56,34 @@ func Find(pid int) (Process, bool) {
 	defer syscall.Close(fd)
 	var buffer [1024]byte
 	n, _ := syscall.Read(fd, buffer[:])
-	stat := buffer[:max(n, 0)]
-	open, closed := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	fields := strings.Fields(string(stat[closed+1:]))
-	if open < 0 || closed < open || len(fields) < 32 {
+	stat, ok := ParseStat(buffer[:max(n, 0)])
+	if !ok {
 		return Process{}, false
 	}
-	// The numbers are those of proc_pid_stat(5).
-	field := func(n int) int {
-		value, _ := strconv.Atoi(fields[n-3])
-		return value
-	}
 	return Process{
-		PID: pid, Name: string(stat[open+1 : closed]), Zombie: fields[0] == "Z",
-		Parent: field(4), Group: field(5), Session: field(6), Ignored: Signals(field(33)), Caught: Signals(field(34)),
+		PID: pid, Name: string(stat[1]), Zombie: string(stat[2]) == "Z",
+		Parent: int(stat.Field(4)), Group: int(stat.Field(5)), Session: int(stat.Field(6)),
+		Ignored: Signals(stat.Field(33)), Caught: Signals(stat.Field(34)),
 	}, true
+}
+
+// Stat holds the fields of /proc/PID/stat.
+type Stat [][]byte
+
+// ParseStat splits text, whose second field is a name that can hold anything. The result points into text.
+func ParseStat(text []byte) (Stat, bool) {
+	open, closed := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || closed < open {
+		return nil, false
+	}
+	stat := append(Stat{text[:open], text[open+1 : closed]}, bytes.Fields(text[closed+1:])...)
+	return stat, len(stat) >= 34
+}
+
+// Field returns the number that proc_pid_stat(5) gives as field n, up to 34.
+func (s Stat) Field(n int) int64 {
+	value, _ := strconv.ParseInt(string(s[n-1]), 10, 64)
+	return value
 }
 
 // Descendants returns every process beneath pid, parents first.
