@@ -153,6 +153,8 @@ type Attempt struct {
 	Node   string            `json:"node,omitempty"`
 	Step   string            `json:"step,omitempty"`
 	Ranks  []link.RankResult `json:"ranks,omitempty"`
+	// Launch says which of the command's calls of launch train the Ranks are from. Empty stands for any.
+	Launch string `json:"launch,omitempty"`
 	// Decision says what the supervisor did next, in words.
 	Decision string `json:"decision,omitempty"`
 }

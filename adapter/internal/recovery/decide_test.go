@@ -176,7 +176,7 @@ func TestDoneRanksStartAfreshOnceAllHaveSucceeded(t *testing.T) {
 		for i := range attempts {
 			attempts[i].Ranks = []link.RankResult{{Rank: i, Device: "0", ExitCode: new(0)}}
 		}
-		if got := DoneRanks(attempts); len(got) != want {
+		if got := DoneRanks(attempts, "any"); len(got) != want {
 			t.Errorf("after %q the ranks %v are skipped", text, got)
 		}
 	}

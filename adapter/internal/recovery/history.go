@@ -144,12 +144,12 @@ func Saved(attempts []record.Attempt) []string {
 	return slices.Compact(paths)
 }
 
-// DoneRanks lists the perDevice processes that have succeeded. Once all have, whatever follows is new work.
-func DoneRanks(attempts []record.Attempt) []int {
+// DoneRanks lists a launch's perDevice processes that have succeeded. Once the attempt has, whatever follows is new work.
+func DoneRanks(attempts []record.Attempt, launch string) []int {
 	var ranks []int
 	for _, attempt := range attempts {
 		for _, rank := range attempt.Ranks {
-			if rank.Device != "" && rank.ExitCode != nil && *rank.ExitCode == 0 {
+			if rank.Device != "" && rank.ExitCode != nil && *rank.ExitCode == 0 && (attempt.Launch == launch || attempt.Launch == "") {
 				ranks = append(ranks, rank.Rank)
 			}
 		}

@@ -42,6 +42,9 @@ type attempt struct {
 
 	coordinators map[*link.Conn]bool // those that have yet to give their result
 	result       *link.Result
+	// calls holds the identity of every coordinator so far, and resultOf that of the result's.
+	calls    map[*link.Conn]string
+	resultOf string
 	// verdict is set when the supervisor itself ends the attempt.
 	verdict  *record.Ending
 	deadline time.Time // of the grace
@@ -97,7 +100,7 @@ func (s *supervisor) attempt(ctx context.Context) *record.Ending {
 	a.edit(s.journal.update, func(rec *record.Attempt) {
 		rec.Ending, rec.Step = ending, out.step
 		if result := a.result; result != nil {
-			rec.Ranks = result.Ranks
+			rec.Ranks, rec.Launch = result.Ranks, a.resultOf
 			if ending.Reason == result.Reason {
 				rec.Rank, rec.Node = result.Rank, result.Node
 			}
@@ -116,7 +119,7 @@ func (s *supervisor) newAttempt() *attempt {
 	a := &attempt{
 		s: s, id: s.run.UnitID(s.key) + "." + strconv.Itoa(number), dir: s.run.AttemptDir(s.key, number),
 		nodes: recovery.WorkNodes(s.work.Recovery, &job), earlier: earlier,
-		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{},
+		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{}, calls: map[*link.Conn]string{},
 		dismissing: make(chan struct{}), dismissed: make(chan struct{}),
 	}
 	if err := os.MkdirAll(a.dir, 0o700); err != nil {
@@ -129,11 +132,8 @@ func (s *supervisor) newAttempt() *attempt {
 	}
 	a.brief = link.Brief{
 		Config: s.work.Launch, Values: s.values, Nodes: a.nodes, Restarts: len(earlier), Dir: a.dir, Avoid: avoid,
-		OwnSince: recovery.OwnSince(earlier), DoneRanks: recovery.DoneRanks(earlier), Wrap: s.wrapping.Argv, Srun: s.wrapping.Srun,
+		OwnSince: recovery.OwnSince(earlier), Wrap: s.wrapping.Argv, Srun: s.wrapping.Srun,
 		Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
-	}
-	if s.launchesSeveral() {
-		a.brief.DoneRanks = nil
 	}
 	a.session = s.session.With("DISPATCH_ATTEMPT="+a.id, "DISPATCH_NODES="+strings.Join(a.nodes, ","))
 	s.output.flush()
@@ -161,6 +161,9 @@ func (a *attempt) run(ctx context.Context) outcome {
 	links, err := listen(ctx)
 	if err == nil {
 		a.relay, err = s.output.relay()
+	}
+	if err == nil {
+		err = a.hideSpares()
 	}
 	if err != nil {
 		return outcome{ending: badConfig(err)}

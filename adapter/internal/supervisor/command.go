@@ -32,10 +32,6 @@ func (a *attempt) command(ctx context.Context) outcome {
 		return a.steps(ctx, [][]plan.Step{{{Name: "command", Command: command}}})
 	case s.launches():
 		args = nil // the brief carries them
-	case !s.contained():
-		if err := a.hideSpares(); err != nil {
-			return outcome{ending: badConfig(err)}
-		}
 	}
 	script, err := s.program(ctx, a.session, "command", command, args, s.contained())
 	if err != nil {
@@ -76,7 +72,8 @@ func (s *supervisor) program(ctx context.Context, session shell.Session, name st
 // environment, so a one-line srun in front of the real one leaves out the others.
 func (a *attempt) hideSpares() error {
 	others := slices.DeleteFunc(slices.Clone(a.s.journal.read().Nodes), func(node string) bool { return slices.Contains(a.nodes, node) })
-	if len(others) == 0 {
+	// Steps and the launcher choose their own nodes, and a container has no srun.
+	if len(others) == 0 || len(a.s.work.Steps) > 0 || a.s.launches() || a.s.contained() {
 		return nil
 	}
 	srun, err := a.session.LookPath("srun")

@@ -3,11 +3,18 @@ package supervisor
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/recovery"
 	"dispatch-slurm/launcher/link"
 )
 
@@ -20,6 +27,7 @@ type links struct {
 // linkEvent is a coordinator's arrival, one of its reports, or its going.
 type linkEvent struct {
 	conn   *link.Conn
+	pid    int
 	report *link.Report
 	gone   bool
 }
@@ -39,20 +47,21 @@ func listen(ctx context.Context) (*links, error) {
 			if err != nil {
 				return
 			}
-			if !sameUser(conn) {
+			pid, ours := peer(conn)
+			if !ours {
 				conn.Close()
 				continue
 			}
-			go l.serve(ctx, link.NewConn(conn))
+			go l.serve(ctx, link.NewConn(conn), pid)
 		}
 	}()
 	return l, nil
 }
 
-func (l *links) serve(ctx context.Context, conn *link.Conn) {
+func (l *links) serve(ctx context.Context, conn *link.Conn, pid int) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	for event := (linkEvent{conn: conn}); ; {
+	for event := (linkEvent{conn: conn, pid: pid}); ; {
 		select {
 		case l.events <- event:
 		case <-ctx.Done():
@@ -82,9 +91,30 @@ func (a *attempt) onLink(event linkEvent) {
 		if a.s.launches() {
 			brief.Args = a.s.work.Args
 		}
-		a.coordinators[event.conn] = true
+		// A second call that looks like the first may have been given other work in a file.
+		call := identify(event.pid, a.session.Env)
+		if !slices.Contains(slices.Collect(maps.Values(a.calls)), call) {
+			brief.DoneRanks = recovery.DoneRanks(a.earlier, call)
+		}
+		a.coordinators[event.conn], a.calls[event.conn] = true, call
 		_ = event.conn.Send(brief) // one that has gone is noticed by its reader
 	}
+}
+
+// identify tells one call of launch train from another, across attempts: by its arguments, its folder and
+// the variables that the command has set for it.
+func identify(pid int, inherited []string) string {
+	dir := "/proc/" + strconv.Itoa(pid)
+	argv, _ := os.ReadFile(dir + "/cmdline")
+	folder, _ := os.Readlink(dir + "/cwd")
+	environ, _ := os.ReadFile(dir + "/environ")
+	own := slices.DeleteFunc(strings.Split(string(environ), "\x00"), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name == "_" || name == "SHLVL" || name == "OLDPWD" || strings.HasPrefix(name, "BASH_FUNC_") || slices.Contains(inherited, entry)
+	})
+	slices.Sort(own)
+	_, args, _ := strings.Cut(string(argv), "\x00")
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", args, folder, own)))
 }
 
 func (a *attempt) onReport(conn *link.Conn, report *link.Report) {
@@ -102,7 +132,7 @@ func (a *attempt) onReport(conn *link.Conn, report *link.Report) {
 		delete(a.coordinators, conn)
 		// A command may launch several times. Its first failure is the one that counts.
 		if a.result == nil || a.result.Reason == link.Succeeded {
-			a.result = report.Result
+			a.result, a.resultOf = report.Result, a.calls[conn]
 		}
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sameUser reports whether the peer is this user. Anyone on the node can connect to an abstract socket.
-func sameUser(conn *net.UnixConn) bool {
-	raw, err := conn.SyscallConn()
-	same := false
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		same = err == nil && int(peer.Uid) == os.Getuid()
-	}) == nil && same
+// peer returns the process at the other end, and whether it is this user's. Anyone on the node can connect to an abstract socket.
+func peer(conn *net.UnixConn) (pid int, ours bool) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if other, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid, ours = int(other.Pid), int(other.Uid) == os.Getuid()
+			}
+		})
+	}
+	return pid, ours
 }

@@ -4,5 +4,5 @@ package supervisor
 
 import "net"
 
-// sameUser trusts nobody: jobs run only on Linux.
-func sameUser(*net.UnixConn) bool { return false }
+// peer trusts nobody: jobs run only on Linux.
+func peer(*net.UnixConn) (pid int, ours bool) { return 0, false }

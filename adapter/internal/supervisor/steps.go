@@ -75,11 +75,6 @@ func (a *attempt) setAside(out outcome) {
 	}
 }
 
-// launchesSeveral reports that several steps run launch train, so that one's ranks are not another's.
-func (s *supervisor) launchesSeveral() bool {
-	return len(slices.DeleteFunc(slices.Concat(s.work.Steps...), func(step plan.Step) bool { return !plan.Launches(step.Command) })) > 1
-}
-
 // launchStep runs a step that is launch train. Its coordinator reports to this attempt like any other.
 func (a *attempt) launchStep(ctx context.Context, step plan.Step, session shell.Session, stdout, stderr io.Writer) *steps.Result {
 	args := a.s.work.Args

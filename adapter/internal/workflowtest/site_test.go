@@ -39,6 +39,7 @@ func runAll(t *testing.T, start cluster.Start) {
 		"PreemptedStepIsNotDone":               testPreemptedStepIsNotDone,
 		"StepMovesToASpareNode":                testStepMovesToASpareNode,
 		"PointStopsItsOwnServer":               testPointStopsItsOwnServer,
+		"EveryLaunchDoesAllItsWork":            testEveryLaunchDoesAllItsWork,
 		"StepsBesideTraining":                  testStepsBesideTraining,
 		"PointLeavesOtherStagesAlone":          testPointLeavesOtherStagesAlone,
 		"ServerExample":                        testServerExample,

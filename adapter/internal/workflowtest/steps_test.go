@@ -203,3 +203,20 @@ launch: {train: {command: [true]}}
 	s.same("attempts", "hung", reasons(s.finish(run, 75, "failed")[0]))
 	s.AssertClean()
 }
+
+// Each launch has work for two devices, and one process fails once: a's second, then b's first.
+func testEveryLaunchDoesAllItsWork(t *testing.T, start cluster.Start) {
+	s := open(t, start, cluster.Options{Nodes: 1})
+	s.WriteFile("p.py", `work=$2$PART$(cat part)$RANK; [[ $work != a1 && $work != b0 ]] || ! mkdir "$DISPATCH_RUN-$work" || exit 1; note "$work"`)
+	for work, want := range map[string]string{
+		"steps: [{command: [launch, train, --, a]}, {command: [launch, train, --, b]}]": "a0 a1 b0 b1",
+		"command: launch train -- a; launch train -- b":                                 "a0 a1 a1 b0 b1",
+		"command: for p in a b; do [ -e $p ] || PART=$p launch train; touch $p; done":   "a0 a1 b0 b1",
+		"command: for p in a b; do echo $p >part; launch train; done":                   "a0 a1 b0 b1 b1",
+	} {
+		s.WriteFile("part", "")
+		s.finish(s.submitText("resources: {gpusPerNode: 'a100:2'}\nrecovery: {retries: 2}\n"+work+`
+launch: {train: {runner: perDevice, command: [python, p.py, part]}, gpu: {health: off}}`), 0, "succeeded")
+		s.same(work, strings.Fields(want), s.sortedNotes())
+	}
+}
