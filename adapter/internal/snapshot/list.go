@@ -83,7 +83,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// omitted are neither copied, linked nor returned. Beside the copy, a .git would name the wrong commit.
+// omitted are neither copied nor linked. Beside the copy, a .git would name the wrong commit.
 func omitted(name string) bool { return name == ".git" || name == "__pycache__" }
 
 // walk lists a folder, and reports whether it holds anything to copy.

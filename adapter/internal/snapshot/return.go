@@ -54,12 +54,19 @@ func (c *Copy) Return() (returned int, stranded []error) {
 		case err != nil:
 		case e.IsDir() && e.Name() == "__pycache__":
 			return fs.SkipDir
-		case e.Type().IsRegular():
+		case e.Name() == ".git":
+			err = c.claimRepository(path)
+		}
+		switch {
+		case err != nil:
+		case e.Type().IsRegular(), e.Type()&fs.ModeSymlink != 0 && c.fill(path):
 			files = append(files, path)
 		case e.Type()&fs.ModeSymlink != 0:
 			err = c.returnLink(path)
 		}
-		settle(path, false, err)
+		if settle(path, false, err); err != nil && e != nil && e.IsDir() {
+			return fs.SkipDir
+		}
 		return nil
 	})
 	c.noteWalk(entries)
@@ -71,23 +78,25 @@ func (c *Copy) Return() (returned int, stranded []error) {
 	return returned, stranded
 }
 
-// newLink returns the target that workdir should get for a link, or "" if it has nothing to get.
+// newLink returns the target that workdir should have for a link, or "" if the job has not made it.
 func (c *Copy) newLink(path string) (target string, last receipt, err error) {
 	name := strings.TrimPrefix(path, c.tree())
 	if target, err = os.Readlink(path); err != nil || target == c.Original(path) || c.Links[name].Ours == target {
 		return "", last, err
 	}
-	if target = c.Original(target); record.Read(c.receipt(name), &last) == nil && last.Link == target {
-		return "", last, nil
-	}
-	return target, last, nil
+	_ = record.Read(c.receipt(name), &last) // there is none until it is returned
+	return c.Original(target), last, nil
 }
 
 // returnLink takes along a link that the job has made to its own output, such as best -> epoch-3.
 func (c *Copy) returnLink(path string) error {
 	name, original := strings.TrimPrefix(path, c.tree()), c.Original(path)
 	target, last, err := c.newLink(path)
-	if target == "" {
+	if ours, _ := os.Readlink(path); target != "" && c.displaced(ours) {
+		return fmt.Errorf("the job moved only the snapshot's link to %s, which has stayed where it was", ours)
+	} else if target == "" || target == last.Link {
+		return err
+	} else if err := c.circular(original); err != nil {
 		return err
 	}
 	theirs, err := os.Readlink(original)
@@ -100,7 +109,7 @@ func (c *Copy) returnLink(path string) error {
 			return err
 		}
 	default:
-		return fmt.Errorf("%s has changed since the snapshot was taken", original)
+		return c.clash(name)
 	}
 	_ = c.keep(name, &receipt{Link: target}) // the link itself is safe
 	return nil
@@ -126,14 +135,27 @@ func (c *Copy) returnFile(path string) (moved bool, err error) {
 		if delivered && !again {
 			return false, nil // what has become of it in workdir is the user's affair
 		}
+		if err := c.circular(original); err != nil {
+			return moved, err
+		}
 		theirs, err := os.Lstat(original)
+		if err == nil && last.Link != "" {
+			if target, _ := os.Readlink(original); target == last.Link {
+				err = fs.ErrNotExist // an earlier job's link, in whose place there is a file now
+			}
+		}
 		switch {
 		case err == nil && delivered && stampOf(theirs) == last.Theirs:
 			return moved, nil
 		case err == nil && stampOf(theirs) == stampOf(ours):
 		case err == nil && (!theirs.Mode().IsRegular() || stampOf(theirs) != last.Theirs && stampOf(theirs) != taken && !exists(c.version(name, theirs))):
-			return moved, fmt.Errorf("%s has changed since the snapshot was taken", original)
+			return moved, c.clash(name)
 		case err == nil || errors.Is(err, fs.ErrNotExist):
+			if err == nil && c.Linked[name] && stampOf(theirs) == taken {
+				if err := c.setAside(name, original); err != nil {
+					return moved, err
+				}
+			}
 			theirs, err = replace(path, original, func(draft fs.FileInfo) bool {
 				if now, err := os.Stat(path); again && (err != nil || stampOf(now) != stampOf(ours)) {
 					return false
@@ -170,21 +192,30 @@ func (c *Copy) receipt(name string) string {
 }
 
 // Disposable reports whether a path is the snapshot's, and holds nothing that a job wrote and workdir
-// never got. A folder is, whatever it holds.
+// does not have now. A folder is, whatever it holds.
 func (c *Copy) Disposable(path string, info fs.FileInfo) bool {
 	if !within(c.tree(), path) {
 		return path == c.dir || path == c.manifest() || within(c.receipts(), path) || within(c.shifts(), path)
 	}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, _, _ := c.newLink(path)
-		return target == ""
+		if target == "" {
+			return true
+		}
+		theirs, _ := os.Readlink(c.Original(path))
+		return theirs == target && c.circular(c.Original(path)) == nil
 	}
 	if !info.Mode().IsRegular() || filepath.Base(filepath.Dir(path)) == "__pycache__" {
 		return true
 	}
 	name := strings.TrimPrefix(path, c.tree())
+	if c.Files[name] == stampOf(info) {
+		return true
+	}
 	var last receipt
-	return c.Files[name] == stampOf(info) || record.Read(c.receipt(name), &last) == nil && last.Ours == stampOf(info)
+	theirs, err := os.Lstat(c.Original(path))
+	return err == nil && record.Read(c.receipt(name), &last) == nil && last.Ours == stampOf(info) && last.Theirs == stampOf(theirs) &&
+		c.circular(c.Original(path)) == nil
 }
 
 // replace puts a file's content at another path in one step. It returns nil if wanted, which sees the draft, says no.

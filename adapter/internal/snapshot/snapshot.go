@@ -39,6 +39,8 @@ type Copy struct {
 	Files map[string]stamp `json:"files"`
 	// Links holds workdir's own symbolic links in the same way.
 	Links map[string]linkTargets `json:"links,omitempty"`
+	// Linked holds the paths that the copy has as links to their originals.
+	Linked map[string]bool `json:"linked,omitempty"`
 
 	// dir is the snapshot's folder, and realTree the tree's path without symbolic links.
 	dir, realTree string
@@ -92,6 +94,7 @@ func (c *Copy) Original(path string) string {
 func (l *Listing) Take(ctx context.Context, runDir string, progress func(bytes int64)) (*Copy, error) {
 	c := in(runDir)
 	c.Workdir, c.Top, c.Files, c.Links = l.workdir, l.workdir, map[string]stamp{}, map[string]linkTargets{}
+	c.Linked = map[string]bool{}
 	neighbours := c.climb()
 	if err := os.MkdirAll(c.Dir(), 0o700); err != nil {
 		return nil, err
@@ -101,6 +104,9 @@ func (l *Listing) Take(ctx context.Context, runDir string, progress func(bytes i
 		var err error
 		switch {
 		case e.link != "":
+			if e.link == e.path {
+				c.Linked[strings.TrimPrefix(e.path, c.Top)] = true
+			}
 			// A program that writes and then renames replaces the link, and means to replace the original.
 			if err = os.Symlink(e.link, c.copyOf(e.path)); e.info != nil && !e.info.IsDir() {
 				name := strings.TrimPrefix(e.path, c.Top)

@@ -159,14 +159,55 @@ func TestReturn(t *testing.T) {
 
 	run(t, c.Dir(), "put never-returned; ln -s never-returned new-link")
 	Begin(filepath.Dir(c.dir), "job", "7_0")
-	var kept []string
+	run(t, dir, "echo edited since >table")
+	same(t, "old.json both clash never-returned new-link b table", kept(t, c))
+}
+
+// kept names the files that clean would leave.
+func kept(t *testing.T, c *Copy) string {
+	var names []string
 	must(t, filepath.Walk(c.dir, func(path string, info fs.FileInfo, err error) error {
-		if err == nil && !c.Disposable(path, info) {
-			kept = append(kept, info.Name())
+		if err == nil && !info.IsDir() && !c.Disposable(path, info) {
+			names = append(names, info.Name())
 		}
 		return err
 	}))
-	same(t, []string{"both", "clash", "never-returned", "new-link"}, kept)
+	return strings.Join(names, " ")
+}
+
+func TestReturnLosesNothing(t *testing.T) {
+	for name, c := range map[string]struct{ before, job, check, want, warning, kept string }{
+		"a file is moved aside": {
+			job: "mv m.pt prev.pt; echo v2 >m.pt", check: "test ! -L prev.pt; cat prev.pt m.pt", want: "m.pt v2", kept: "m.pt"},
+		"files rotate": {
+			before: "put prev.pt", job: "mv m.pt prev.pt; echo v2 >m.pt", check: "cat prev.pt m.pt", want: "m.pt v2", kept: "m.pt prev.pt"},
+		"a file is moved out of sight": {
+			job: "mv m.pt out/; echo v2 >m.pt", check: `cat m.pt $(find "$REPLACED" -type f)`, want: "v2 m.pt", kept: "m.pt"},
+		"a folder is moved aside": {
+			job: "mv out bak; put out/new", check: "test ! -L bak; cat out/old out/new", want: "out/old out/new", warning: "moved only the snapshot's link", kept: "bak"},
+		"a folder is made anew": {
+			job: "rm -rf out; mkdir out; echo new >out/old", check: "cat out/old", want: "out/old", warning: "is not the job's version", kept: "old"},
+		"workdir links to the copy": {
+			job: `put results/r; ln -s r results/best; ln -s "$PWD/results" "$WORKDIR"`, check: "cat results/r", want: "results/r", warning: "is no copy", kept: "best r"},
+		"the job makes repositories": {
+			before: "put .git/packed-refs", job: "put .git/refs/heads/main dep/.git/HEAD", check: "ls .git dep/.git", want: ".git: packed-refs dep/.git: HEAD", warning: "kept apart", kept: "main"},
+		"workdir is within a repository": {
+			before: "put ../.git/HEAD", job: "put .git/HEAD", check: "test ! -e .git", warning: "kept apart", kept: "HEAD"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := project(t, "printf '%s\n' '*.pt' out >.gitignore; put code m.pt out/old; "+c.before)
+			_, copied := take(t, dir)
+			t.Setenv("WORKDIR", dir)
+			t.Setenv("REPLACED", copied.Replaced())
+			run(t, copied.Dir(), c.job)
+			for range 2 { // as by the run's next Slurm job
+				if _, stranded := copied.Return(); (len(stranded) > 0) != (c.warning != "") || len(stranded) > 0 && !strings.Contains(stranded[0].Error(), c.warning) {
+					t.Errorf("want %q, got %v", c.warning, stranded)
+				}
+				same(t, []string{c.want, c.kept}, []string{run(t, dir, c.check), kept(t, copied)})
+			}
+		})
+	}
 }
 
 func TestReturnFollowsLinks(t *testing.T) {
