@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"dispatch-slurm/adapter/internal/record"
@@ -83,6 +84,9 @@ func (s *supervisor) returnOutputs(ctx context.Context, shift *snapshot.Shift) {
 	returned, stranded := copied.Return()
 	if returned > 0 {
 		s.output.logf("copied %s from the snapshot to %s", terminal.Count(returned, "new file"), s.work.Workdir)
+	}
+	if _, err := os.Stat(copied.Replaced()); err == nil && returned > 0 {
+		s.output.logf("the earlier versions of ignored files that the run has replaced are in %s", copied.Replaced())
 	}
 	if len(stranded) > 0 {
 		s.warn("the snapshot holds %s that workdir did not get, such as %v", terminal.Count(len(stranded), "file"), stranded[0])
