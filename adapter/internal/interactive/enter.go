@@ -121,7 +121,7 @@ func (v *visit) run(ctx context.Context, argv []string) error {
 	case v.work.Launch != "" || v.work.Container != nil:
 		// As in a job, a launcher stays outside the container and wraps its workers.
 		told := link.Brief{Config: v.work.Launch, Values: v.values, Wrap: wrapping.Argv, Srun: wrapping.Srun}
-		address, stop, err := serveBrief(told, func() bool { return v.mayTrain(ctx, checkpoint) })
+		address, stop, err := serveBrief(told, v.rootKeeper(ctx, checkpoint))
 		if err != nil {
 			return err
 		}

@@ -3,10 +3,13 @@ package interactive
 import (
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/plan"
 	"dispatch-slurm/launcher/link"
 )
@@ -21,7 +24,12 @@ func TestAShellHasNoSpares(t *testing.T) {
 
 func TestEachLauncherThatIsAllowedGetsTheBrief(t *testing.T) {
 	var allowed atomic.Bool
-	address, stop, err := serveBrief(link.Brief{Config: "train: {}"}, allowed.Load)
+	address, stop, err := serveBrief(link.Brief{Config: "train: {}"}, func() func() {
+		if allowed.Load() {
+			return func() {}
+		}
+		return nil
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,5 +51,14 @@ func TestEachLauncherThatIsAllowedGetsTheBrief(t *testing.T) {
 	stop()
 	if _, err := os.Stat(filepath.Dir(address)); err == nil {
 		t.Error("the socket's folder is left behind")
+	}
+}
+
+// A waiting salloc hangs if our HUP comes with a TERM that went to the whole group.
+func TestHangUpFollowsTermAtADistance(t *testing.T) {
+	start := time.Now()
+	err := attend(exec.Command("sh", "-c", "trap 'exit 7' HUP; kill -TERM $PPID; while :; do sleep 0.02; done"))
+	if waited := time.Since(start); exit.Code(err) != 7 || waited < time.Second {
+		t.Errorf("got %v after %v", err, waited)
 	}
 }

@@ -6,16 +6,19 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"dispatch-slurm/adapter/internal/record"
 	"dispatch-slurm/adapter/internal/roots"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/link"
 )
 
 // serveBrief stands in for a supervisor, so that each launch train that is allowed gets the job's launch
-// document and placeholders. The socket's folder keeps other users out.
-func serveBrief(brief link.Brief, allowed func() bool) (address string, stop func(), err error) {
+// document and placeholders. The socket's folder keeps other users out. admit returns nil to refuse one, and
+// else what to call when it has ended.
+func serveBrief(brief link.Brief, admit func() (leave func())) (address string, stop func(), err error) {
 	// TMPDIR may be too long for a socket's name, or on a disk that holds no sockets.
 	dir, err := os.MkdirTemp("/tmp", "dispatch-shell-")
 	if err != nil {
@@ -37,7 +40,12 @@ func serveBrief(brief link.Brief, allowed func() bool) (address string, stop fun
 				// A launcher whose link closes kills its workers, so the link stays until that has ended.
 				conn := link.NewConn(accepted)
 				defer conn.Close()
-				for open := allowed() && conn.Send(brief) == nil; open; {
+				leave := admit()
+				if leave == nil {
+					return
+				}
+				defer leave()
+				for open := conn.Send(brief) == nil; open; {
 					open = conn.Receive(&link.Report{}) == nil
 				}
 			}()
@@ -46,14 +54,29 @@ func serveBrief(brief link.Brief, allowed func() bool) (address string, stop fun
 	return address, func() { listener.Close(); os.Remove(dir) }, nil
 }
 
-// mayTrain keeps a trial in a shell from saving over the checkpoints of a live run, and says why.
-func (v *visit) mayTrain(ctx context.Context, checkpoint *launchfile.Checkpoint) bool {
-	if checkpoint == nil {
-		return true
+// rootKeeper returns serveBrief's admit. The shell has the checkpoint root while any of its launchers runs, so
+// that a trial and a live run never save over each other.
+func (v *visit) rootKeeper(ctx context.Context, checkpoint *launchfile.Checkpoint) func() (leave func()) {
+	var mutex sync.Mutex
+	launchers, release := 0, func() {}
+	return func() func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if checkpoint != nil && launchers == 0 {
+			var err error
+			home := record.Home(filepath.Dir(filepath.Dir(v.dir)))
+			if release, err = roots.NewLook(ctx).ClaimForShell(home, filepath.Base(v.dir), slurm.OwnJob(), checkpoint.Root); err != nil {
+				v.notef("%v; 'dispatch shell --set launch.checkpoint.root=DIR' gives a shell a root of its own", err)
+				return nil
+			}
+		}
+		launchers++
+		return func() {
+			mutex.Lock()
+			defer mutex.Unlock()
+			if launchers--; launchers == 0 {
+				release()
+			}
+		}
 	}
-	err := roots.NewLook(ctx).Check(record.Home(filepath.Dir(filepath.Dir(v.dir))), checkpoint.Root)
-	if err != nil {
-		v.notef("%v; 'dispatch shell --set launch.checkpoint.root=DIR' gives a shell a root of its own", err)
-	}
-	return err == nil
 }

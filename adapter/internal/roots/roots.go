@@ -26,6 +26,8 @@ type claim struct {
 	Root string     `json:"root"`
 	Run  string     `json:"run"`
 	Unit record.Key `json:"unit"`
+	// ShellJob is the Slurm job of a dispatch shell that is training. Run is then the shell's id.
+	ShellJob string `json:"shellJob,omitempty"`
 }
 
 // TakenError says who has the root.
@@ -33,10 +35,15 @@ type TakenError struct {
 	Root, Run, Unit string
 	// Stopping says that the unit is cancelled, and its processes have yet to end.
 	Stopping bool
+	// ShellJob is set in place of Unit if a dispatch shell has it.
+	ShellJob string
 }
 
 func (e *TakenError) Error() string {
-	if e.Stopping {
+	if e.ShellJob != "" {
+		return fmt.Sprintf("the checkpoint root %s is in use by 'launch train' in a dispatch shell (Slurm job %s), and the two would overwrite each other's saves; "+
+			"use another root, or first stop that", e.Root, e.ShellJob)
+	} else if e.Stopping {
 		return fmt.Sprintf("the checkpoint root %s is in use by %s, which is cancelled and has not stopped yet; 'dispatch wait %s' waits for that", e.Root, e.Unit, e.Run)
 	}
 	return fmt.Sprintf("the checkpoint root %s is in use by %s, and two runs would overwrite each other's saves; "+
@@ -144,6 +151,15 @@ func (l *Look) check(home record.Home, held *claim, run string, key record.Key) 
 	if held == nil || held.Run == run && held.Unit == key {
 		return nil
 	}
+	if held.ShellJob != "" {
+		jobs, err := l.view.Jobs("")
+		if err != nil {
+			return fmt.Errorf("cannot tell whether a dispatch shell still uses the checkpoint root %s: %w", held.Root, err)
+		} else if job, listed := jobs[held.ShellJob]; listed && !job.Ended() {
+			return &TakenError{Root: held.Root, Run: held.Run, ShellJob: held.ShellJob}
+		}
+		return nil
+	}
 	unit, err := l.unit(home, held)
 	switch {
 	case err != nil:
@@ -165,25 +181,42 @@ func (l *Look) Check(home record.Home, root string) error {
 
 // Claim takes the root for a unit, or fails with a *TakenError.
 func (l *Look) Claim(run *record.Run, key record.Key, root string) error {
-	dir := folder(run.Home(), root)
+	_, err := l.take(run.Home(), &claim{Root: root, Run: run.ID, Unit: key})
+	return err
+}
+
+// ClaimForShell takes the root for a shell until release is called or its Slurm job ends, or fails with a *TakenError.
+func (l *Look) ClaimForShell(home record.Home, shell, job, root string) (release func(), err error) {
+	path, err := l.take(home, &claim{Root: root, Run: shell, ShellJob: job})
+	return func() {
+		if path != "" {
+			_ = record.Write(path, &claim{Root: root, Run: shell}) // it lasts as long as the shell otherwise
+		}
+	}, err
+}
+
+// take returns the path of the claim that it has made, or "" if that held already.
+func (l *Look) take(home record.Home, own *claim) (string, error) {
+	dir := folder(home, own.Root)
 	for {
 		held, number, err := holder(dir)
-		if err != nil || held != nil && held.Run == run.ID && held.Unit == key {
-			return err
+		if err != nil || held != nil && held.Run == own.Run && held.Unit == own.Unit && held.ShellJob == own.ShellJob {
+			return "", err
 		}
-		if err := l.check(run.Home(), held, run.ID, key); err != nil {
-			return err
+		if err := l.check(home, held, own.Run, own.Unit); err != nil {
+			return "", err
 		}
 		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
+			return "", err
 		}
 		next := filepath.Join(dir, strconv.Itoa(number+1))
 		if err := os.Mkdir(next, 0o700); errors.Is(err, fs.ErrExist) {
 			continue
 		} else if err != nil {
-			return err
+			return "", err
 		}
-		return record.Write(filepath.Join(next, "claim.json"), &claim{Root: root, Run: run.ID, Unit: key})
+		path := filepath.Join(next, "claim.json")
+		return path, record.Write(path, own)
 	}
 }
 

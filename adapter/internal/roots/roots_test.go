@@ -90,6 +90,19 @@ func TestWhatFreesARoot(t *testing.T) {
 	}
 }
 
+func TestAShellHasARootWhileItTrains(t *testing.T) {
+	home := newHome(t, running)
+	run := queued(t, home, "run")
+	_, err := NewLook(t.Context()).ClaimForShell(home, "dead-shell", "9", "/shared/run")
+	release, err2 := NewLook(t.Context()).ClaimForShell(home, "shell", "1", "/shared/run")
+	must(t, err, err2)
+	if taken, ok := errors.AsType[*TakenError](take(t, run, "/shared/run")); !ok || taken.ShellJob != "1" {
+		t.Errorf("got %v", taken)
+	}
+	release()
+	must(t, take(t, run, "/shared/run"))
+}
+
 func TestOneLookTellsUnitsApart(t *testing.T) {
 	home := newHome(t, "echo '1|1|1-2|RUNNING|None|n1|p|N/A|N/A|N/A|(null)|'")
 	run := &record.Run{ID: "sweep", Created: time.Now(), Stages: []record.Stage{{Sweep: plan.Sweep{{Name: "i", Values: []string{"0", "1", "2", "3"}}}}}}
