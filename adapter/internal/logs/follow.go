@@ -38,6 +38,8 @@ type Reader struct {
 	opened map[record.Key]bool
 	// damage is why some records could not be read.
 	damage error
+	// replaced holds, for each job's stretch that has been looked at, whether its file has lost it.
+	replaced map[record.Output]bool
 }
 
 // Open reads the records that say where the selected output is.
@@ -77,7 +79,10 @@ func OpenUnit(run *status.Run, unit *status.Unit, filter Filter) *Reader {
 }
 
 func newReader(run *record.Run, filter Filter) *Reader {
-	return &Reader{run: run, filter: filter, jobs: map[record.Key][]record.Job{}, first: map[record.Key]string{}, opened: map[record.Key]bool{}}
+	return &Reader{
+		run: run, filter: filter, jobs: map[record.Key][]record.Job{}, first: map[record.Key]string{}, opened: map[record.Key]bool{},
+		replaced: map[record.Output]bool{},
+	}
 }
 
 func (r *Reader) findFirst(key record.Key) {
@@ -106,7 +111,27 @@ func (r *Reader) parts(keys ...record.Key) []part {
 		}
 		parts = append(parts, partsOf(r.run, key, r.jobs[key], r.filter)...)
 	}
-	return merge(parts)
+	return merge(slices.DeleteFunc(parts, func(p part) bool {
+		if _, known := r.replaced[p.within]; !known {
+			r.replaced[p.within] = p.within.Replaced()
+		}
+		return r.replaced[p.within]
+	}))
+}
+
+// lost names the files from which parts has left something out.
+func (r *Reader) lost() error {
+	var paths []string
+	for output, replaced := range r.replaced {
+		if replaced {
+			paths = append(paths, output.Path)
+		}
+	}
+	if paths == nil {
+		return nil
+	}
+	slices.Sort(paths)
+	return fmt.Errorf("%s has been replaced or rewritten since %s wrote to it, so that output is not shown", strings.Join(slices.Compact(paths), ", "), r.run.ID)
 }
 
 // Files lists the files that hold the selected output.
@@ -147,6 +172,8 @@ func (r *Reader) Missing() error {
 		return r.damage
 	case attempts > 0 && r.filter.Attempt > attempts:
 		return fmt.Errorf("%s has no attempt %d; its last is %d", r.run.ID, r.filter.Attempt, attempts)
+	case r.lost() != nil:
+		return r.lost()
 	case len(parts) == 0:
 		return ErrNotStarted
 	case r.filter.Rank != nil && len(ranks) == 0:
@@ -188,7 +215,7 @@ func (r *Reader) finish(ctx context.Context, p *printer) error {
 		}
 		p.cursor(of).flush()
 	}
-	return errors.Join(p.out.Flush(), ctx.Err(), r.damage, errors.Join(slices.Collect(maps.Values(p.unreadable))...))
+	return errors.Join(p.out.Flush(), ctx.Err(), r.damage, r.lost(), errors.Join(slices.Collect(maps.Values(p.unreadable))...))
 }
 
 // Follow prints a run's output as it comes, across attempts and Slurm jobs. It returns once the
@@ -214,9 +241,6 @@ func (r *Reader) Follow(ctx context.Context, format Format, out io.Writer) error
 			state := status.NewView(ctx).Run(r.run, r.filter.Selection)
 			if len(state.Units) == 0 {
 				return errors.Join(r.finish(ctx, p), errors.New(state.Message))
-			}
-			if _, err := os.Stat(r.run.Dir); err != nil {
-				return fmt.Errorf("the run's records are gone: %w", err)
 			}
 			before := rounds
 			rounds, watched = map[record.Key]int{}, nil

@@ -56,7 +56,7 @@ func (h history) job(index, turn, firstAttempt int, path string, texts ...string
 		job.Attempts = append(job.Attempts, record.Attempt{Number: firstAttempt + i, OutputOffset: h.add(path, "")})
 		h.add(path, text)
 	}
-	job.Output.End = h.add(path, "")
+	job.Output.Seal(h.add(path, ""))
 	h.must(errors.Join(h.run.ClaimTurn(key, job.Turn), record.Write(h.run.JobPath(key, job.Turn), job)))
 }
 
@@ -88,6 +88,23 @@ func TestAFileThatOtherRunsShare(t *testing.T) {
 	h.expect(Filter{Tail: new(99)}, Text, "one\ntwo a\ntwo b\nthree\n")
 	if err := Open(h.run, Filter{Attempt: 4}).Missing(); !strings.Contains(fmt.Sprint(err), "its last is 3") {
 		t.Errorf("attempt 4: %v", err)
+	}
+}
+
+func TestAFileThatWasReplaced(t *testing.T) {
+	for _, later := range []string{"B\n", "run B\n", "run B, at length\n"} {
+		h := newHistory(t, nil)
+		path := filepath.Join(t.TempDir(), "train.log")
+		h.job(0, 1, 1, path, "run A\n")
+		h.must(os.WriteFile(path, []byte(later), 0o600))
+		if err := Open(h.run, Filter{}).Missing(); !strings.Contains(fmt.Sprint(err), "has been replaced") {
+			t.Errorf("after %q: %v", later, err)
+		}
+		h.job(0, 2, 2, path, "A again\n")
+		var out strings.Builder
+		if err := Open(h.run, Filter{}).Print(t.Context(), Text, &out); err == nil || out.String() != "A again\n" {
+			t.Errorf("after %q: got %q, %v", later, out.String(), err)
+		}
 	}
 }
 

@@ -42,6 +42,8 @@ type part struct {
 	attempt int
 	// shared says that the file holds the output of other selected units too.
 	shared bool
+	// within is the job's stretch of the file, if the part is of one.
+	within record.Output
 }
 
 // partsOf lists the parts of one unit's output, oldest first. They may overlap.
@@ -89,7 +91,7 @@ func partsOf(run *record.Run, key record.Key, jobs []record.Job, filter Filter) 
 // jobPart returns what the first of jobs wrote to one of its two files.
 func jobPart(key record.Key, jobs []record.Job, of func(*record.Job) record.Output) part {
 	own := of(&jobs[0])
-	p := part{path: own.Path, from: own.Offset, to: open, unit: key}
+	p := part{path: own.Path, from: own.Offset, to: open, unit: key, within: own}
 	if own.End > 0 {
 		p.to = own.End
 	}

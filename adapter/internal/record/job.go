@@ -118,6 +118,8 @@ type Output struct {
 	Offset int64  `json:"offset"`
 	// End is the size of the file when the job ended; 0 before that, or if it ended without a word.
 	End int64 `json:"end,omitempty"`
+	// Sum tells this file from a later one of the same name.
+	Sum string `json:"sum,omitempty"`
 }
 
 // Ending is a reason with its details.

@@ -187,7 +187,9 @@ func (s *supervisor) markEnd() {
 	}
 	s.output.flush()
 	stdout, stderr := s.output.places()
-	s.journal.commit(func(job *record.Job) { job.Output.End, job.Error.End = stdout.Offset, stderr.Offset })
+	job.Output.Seal(stdout.Offset)
+	job.Error.Seal(stderr.Offset)
+	s.journal.commit(func(now *record.Job) { now.Output, now.Error = job.Output, job.Error })
 }
 
 func (s *supervisor) rememberBadNodes(ending *record.Ending) {
