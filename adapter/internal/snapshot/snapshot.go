@@ -236,3 +236,17 @@ func (c *Copy) Share(path, original string) error {
 	}
 	return nil
 }
+
+// LinkMissing makes a folder under workdir reachable from workdir's copy, unless the copy has it. dir has no symbolic link in it.
+func LinkMissing(copied, workdir, dir string) {
+	at, err := filepath.EvalSymlinks(workdir)
+	if err != nil || dir == at || !within(at, dir) {
+		return
+	}
+	for name := range strings.SplitSeq(strings.TrimPrefix(dir, at+"/"), "/") {
+		at, copied = filepath.Join(at, name), filepath.Join(copied, name)
+		if !errors.Is(os.Symlink(at, copied), fs.ErrExist) {
+			return
+		}
+	}
+}

@@ -122,6 +122,7 @@ func (s *supervisor) redirect(afterSetup bool) error {
 		stdout, stderr := s.output.places()
 		s.journal.update(func(job *record.Job) { job.Output, job.Error = stdout, stderr })
 	}
+	s.shareOutputFolders()
 	return nil
 }
 

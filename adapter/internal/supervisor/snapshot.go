@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"dispatch-slurm/adapter/internal/record"
@@ -50,6 +51,17 @@ func (s *supervisor) shareRoot() error {
 		return fmt.Errorf("checkpoint.root: %w", err)
 	}
 	return nil
+}
+
+// shareOutputFolders gives the copy the folders of output and error, which may have been made after it.
+func (s *supervisor) shareOutputFolders() {
+	if s.run.Snapshot == nil {
+		return
+	}
+	stdout, stderr := s.output.places()
+	for _, file := range []string{stdout.Path, stderr.Path} {
+		snapshot.LinkMissing(s.run.Snapshot.Dir, s.work.Workdir, filepath.Dir(file))
+	}
 }
 
 // beginShift lets the points of a sweep return each other's outputs, unless a later stage pairs with them, and
