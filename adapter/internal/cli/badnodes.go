@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -60,7 +59,7 @@ func badNodes(c *cli.Context) error {
 	case err != nil:
 		return err
 	case c.Bool("json"):
-		return json.NewEncoder(os.Stdout).Encode(map[string]any{"version": 1, "nodes": nodes})
+		return printJSON(map[string]any{"version": 1, "nodes": nodes}, "")
 	case len(nodes) == 0:
 		notef("no failures of nodes are remembered")
 		return nil

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/submit"
@@ -11,27 +13,32 @@ func cancelCommand() *cli.Command {
 		Name:      "cancel",
 		Usage:     "end a run for good",
 		ArgsUsage: "RUN",
-		Description: `Stages that need what is cancelled are skipped.
+		Description: `Stages that need what is cancelled are skipped. --stage and --point can be repeated.
 
 Examples:
    dispatch cancel llama-sft
-   dispatch cancel llama-sft --point 3`,
+   dispatch cancel llama-sft --point 3 --point 7`,
 		Flags: append(unitFlags(), &cli.BoolFlag{Name: "json", Usage: "print the run as status --json does"}),
 		Action: func(c *cli.Context) error {
-			run, selection, err := findRun(c, true)
+			name, err := runName(c, true)
 			if err != nil {
 				return err
 			}
-			live, err := submit.Cancel(c.Context, run, selection)
-			switch {
-			case err != nil:
+			run, parts, err := runParts(c, name)
+			if err != nil {
 				return err
-			case !live:
-				notef("nothing to cancel: it has ended already")
-			case selection.Stage != nil || selection.Index != nil:
-				notef("cancelled that part of %s", run.ID)
-			default:
-				notef("cancelled %s", run.ID)
+			}
+			live, err := submit.Cancel(c.Context, run, parts...)
+			if err != nil {
+				return err
+			}
+			if len(live) > 0 {
+				notef("cancelled %s", partNames(run, live...))
+			}
+			for _, part := range parts {
+				if !slices.Contains(live, part) {
+					notef("nothing to cancel: %s has ended already", partNames(run, part))
+				}
 			}
 			if c.Bool("json") {
 				return printRun(c.Context, run)

@@ -21,7 +21,7 @@ func doctorCommand() *cli.Command {
 		Usage: "check that this site is fit for dispatch",
 		Description: `Shows Slurm's version, process tracker, grace, array limit and accounting. With --job it also runs a
 job of a few seconds on two nodes, with your profile's account and partition. The exit code is 1 if a
-check failed.
+check failed, and 69 if Slurm cannot be reached.
 
 Examples:
    dispatch doctor

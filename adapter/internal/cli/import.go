@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 
@@ -45,10 +44,7 @@ func runImport(c *cli.Context) error {
 		return fileError(err)
 	}
 	if c.Bool("json") {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(map[string]any{"version": 1, "job": result.Job, "lifted": result.Lifted, "notes": result.Notes})
+		return printDocument(map[string]any{"version": 1, "job": result.Job, "lifted": result.Lifted, "notes": result.Notes})
 	}
 	for _, note := range result.Notes {
 		fmt.Fprintln(os.Stderr, yamlfile.Problem{Position: yamlfile.Position{File: name, Line: note.Line, Column: 1}, Message: note.Kind + ": " + note.Text})

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -70,10 +69,10 @@ func launchTrain(c *cli.Context) error {
 	}
 	result := launcher.Train(options)
 	if c.Bool("json") {
-		err := json.NewEncoder(os.Stdout).Encode(struct {
+		err := printJSON(struct {
 			Version int `json:"version"`
 			link.Result
-		}{1, result})
+		}{1, result}, "")
 		if err != nil && result.ExitCode == 0 {
 			return err
 		}
@@ -87,7 +86,7 @@ func launchPrint(options launcher.Options, asJSON bool) error {
 		return fileError(err)
 	}
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(preview)
+		return printJSON(preview, "")
 	}
 	for _, skipped := range preview.Skipped {
 		publishNote("skipped " + skipped.Path + ": " + skipped.Reason)
@@ -128,7 +127,7 @@ func launchValidate(c *cli.Context) error {
 		if err != nil {
 			problems = strings.Split(err.Error(), "\n")
 		}
-		if err := json.NewEncoder(os.Stdout).Encode(map[string]any{"version": 1, "valid": err == nil, "errors": problems}); err != nil {
+		if err := printJSON(map[string]any{"version": 1, "valid": err == nil, "errors": problems}, ""); err != nil {
 			return err
 		}
 	}

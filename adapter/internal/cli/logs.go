@@ -31,10 +31,10 @@ Examples:
    less $(dispatch logs --path)`,
 		Flags: append(unitFlags(),
 			switchFlag("follow", "go on printing until the run is done", "f"),
-			&cli.IntFlag{Name: "tail", Aliases: []string{"n"}, Usage: "only the last `N` lines of each unit", DefaultText: "all"},
-			&cli.StringFlag{Name: "attempt", Usage: "only the attempt `N`, from 1, or last"},
-			&cli.IntFlag{Name: "rank", Usage: "the whole log of the rank `N`", DefaultText: "all"},
-			&cli.StringFlag{Name: "step", Usage: "the log of the step `NAME`"},
+			numberFlag("tail", "only the last `N` lines of each unit", "all", "n"),
+			&cli.GenericFlag{Name: "attempt", Usage: "only the attempt `N`, from 1, or last", Value: &repeated{}},
+			numberFlag("rank", "the whole log of the rank `N`", "all"),
+			&cli.GenericFlag{Name: "step", Usage: "the log of the step `NAME`", Value: &repeated{}},
 			switchFlag("raw", "print the bytes as the job wrote them"),
 			switchFlag("path", "print the files' paths"),
 			switchFlag("json", "print a JSON object for each line")),
@@ -66,7 +66,7 @@ func logFilter(c *cli.Context) (logs.Filter, error) {
 			return filter, exit.Usagef("--attempt takes a number from 1, or last, not %q", text)
 		}
 	}
-	return filter, nil
+	return filter, once(c, "rank", "step", "attempt")
 }
 
 func printLogs(c *cli.Context) error {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,11 +10,11 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher/checkpoint"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/link"
@@ -27,7 +26,7 @@ func publishCommand() *cli.Command {
 		return append([]cli.Flag{
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true,
 				Usage: "read the configuration from `FILE`", DefaultText: "the running job's, else launch.yaml"},
-			&cli.IntFlag{Name: "world-size", Usage: "the job has `N` ranks", DefaultText: "$WORLD_SIZE"},
+			numberFlag("world-size", "the job has `N` ranks", "$WORLD_SIZE"),
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		}, more...)
 	}
@@ -109,7 +108,7 @@ func publishResolve(c *cli.Context) error {
 	case unusable && c.Bool("allow-fresh"):
 		err = nil
 	case unusable:
-		err = exit.Usagef("%s", oneSafeLine(err.Error()))
+		err = exit.Usagef("%s", terminal.Clean(err.Error()))
 	case err != nil:
 		return err
 	}
@@ -139,7 +138,7 @@ func publishCommit(c *cli.Context) error {
 	}
 	entry, err := store.Commit(own[0], request.WorldSize)
 	if _, refused := errors.AsType[*checkpoint.IncompleteError](err); refused {
-		return exit.Usagef("%s", oneSafeLine(err.Error()))
+		return exit.Usagef("%s", terminal.Clean(err.Error()))
 	}
 	if err != nil || !c.Bool("json") {
 		return err
@@ -180,7 +179,7 @@ func publishList(c *cli.Context) error {
 		if entry.Reason != "" {
 			state += ": " + entry.Reason
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", step, entry.Time.Local().Format(time.DateTime), oneSafeLine(entry.Path), oneSafeLine(state))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", step, entry.Time.Local().Format(time.DateTime), terminal.Clean(entry.Path), terminal.Clean(state))
 	}
 	return table.Flush()
 }
@@ -222,20 +221,7 @@ func describeEntry(entry checkpoint.Entry) entryJSON {
 
 func printPublishJSON(fields map[string]any) error {
 	fields["version"] = 1
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(fields)
+	return printDocument(fields)
 }
 
-func publishNote(text string) { fmt.Fprintln(os.Stderr, "launch: "+oneSafeLine(text)) }
-
-// oneSafeLine keeps a file's name from moving the cursor or starting a line of its own.
-func oneSafeLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
+func publishNote(text string) { fmt.Fprintln(os.Stderr, "launch: "+terminal.Clean(text)) }

@@ -14,6 +14,7 @@ func TestPublish(t *testing.T) {
 	const train = "train: {command: [python, train.py]}\n"
 	run := inJobFolder(t, map[string]string{
 		"launch.yaml": train + "checkpoint: {root: ., framework: manual}\n",
+		"bidi.yaml":   train + `checkpoint: {root: "a\u202eb", framework: manual}`,
 		"bare.yaml":   train,
 		"sweep.yaml":  train + "checkpoint: {root: 'out/{{lr}}', framework: hf}\n",
 	})
@@ -47,6 +48,14 @@ func TestPublish(t *testing.T) {
 		t.Errorf("resolve printed %q", out)
 	}
 	publish("list", 0, "checkpoint-2  incomplete: it was never committed", "")
+	if err := os.Mkdir("a\u202eb", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile("a\u202eb/checkpoint-1", []byte("state"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	publish("list -f bidi.yaml", 0, "a?b/checkpoint-1", "")
+	publish("list -f bidi.yaml --json", 0, `a\u202eb/checkpoint-1`, "")
 	publish("resolve -f bare.yaml", 64, "", "no checkpoint section")
 	publish("resolve -f sweep.yaml", 64, "", "{{lr}}")
 	publish("resolve -f none.yaml", 64, "", "there is no none.yaml")

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -41,9 +39,7 @@ Example:
 			default:
 				return exit.Usagef("there is no schema for %q; use job, launch or config", file)
 			}
-			encoder := json.NewEncoder(os.Stdout)
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(schema)
+			return printDocument(schema)
 		},
 	}
 }

@@ -33,11 +33,14 @@ func present(c *cli.Context, document any, show func(*terminal.Page)) error {
 	return err
 }
 
-// printDocument prints JSON. It also escapes the characters that JSON allows and a terminal acts on.
-func printDocument(document any) error {
+// printDocument prints indented JSON.
+func printDocument(document any) error { return printJSON(document, "  ") }
+
+// printJSON prints on one line if indent is empty. It also escapes the characters that JSON allows and a terminal acts on.
+func printJSON(document any, indent string) error {
 	var text, safe strings.Builder
 	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(document); err != nil {
 		return err

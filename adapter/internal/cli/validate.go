@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -82,9 +80,7 @@ func validateAsJSON(c *cli.Context) error {
 		verdict.Valid, verdict.Name, verdict.Units = true, &job.Name, new(countJobUnits(job))
 		verdict.Warnings = append(verdict.Warnings, job.Warnings...)
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(verdict); err != nil || verdict.Valid {
+	if err := printDocument(verdict); err != nil || verdict.Valid {
 		return err
 	}
 	return exit.Silently(exit.Usage)

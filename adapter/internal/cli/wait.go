@@ -16,7 +16,8 @@ func waitCommand() *cli.Command {
 		Name:      "wait",
 		Usage:     "wait for a run to end, and exit with its code",
 		ArgsUsage: "[RUN]",
-		Description: `Waits through any outage of Slurm's controller. Ctrl-C only detaches.
+		Description: `Waits through any outage of Slurm's controller. Ctrl-C only detaches, and exits 130. A stage that
+was skipped gives 1 after a failure, 75 after a cancel, and otherwise 0.
 
 Example:
    dispatch wait llama-sft && ./upload.sh`,
@@ -40,6 +41,14 @@ func awaitRun(ctx context.Context, c *cli.Context, run *record.Run, selection re
 		return exit.Silently(exit.CtrlC)
 	} else if err != nil {
 		return err
+	}
+	for i, warning := range state.Warnings {
+		if i == 3 {
+			notef("'dispatch status %s' has more warnings", run.ID)
+			break
+		} else if warning != state.Message {
+			notef("warning: %s", warning)
+		}
 	}
 	if state.State == status.Succeeded {
 		notef("%s succeeded", run.ID)

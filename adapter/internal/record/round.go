@@ -31,7 +31,7 @@ type Round struct {
 
 	// Observed holds jobs that have ended, by id.
 	Observed map[string]slurm.Job `json:"-"`
-	markers  map[string]bool
+	markers  map[string]*marker
 }
 
 // Site is what submit learnt of the cluster, so that a job need not ask before it starts its workers.
@@ -116,7 +116,7 @@ func (r *Run) Round(number int) (*Round, error) {
 	if err != nil {
 		return nil, err
 	}
-	round := &Round{Number: number, markers: map[string]bool{}}
+	round := &Round{Number: number, markers: map[string]*marker{}}
 	for _, entry := range entries {
 		switch name := entry.Name(); {
 		case name == "round.json":
@@ -130,7 +130,7 @@ func (r *Run) Round(number int) (*Round, error) {
 				round.Observed = seen.Jobs
 			}
 		case strings.HasPrefix(name, "cancel"):
-			round.markers[name] = true
+			round.markers[name] = &marker{}
 		}
 	}
 	return round, nil
@@ -163,45 +163,6 @@ func (r *Run) picksStage(s Selection, name string) bool {
 	swept := func(stage Stage) bool { return len(stage.Sweep) > 0 }
 	return s.Index == nil || !slices.ContainsFunc(r.Stages, swept) ||
 		slices.ContainsFunc(r.Stages, func(stage Stage) bool { return stage.Name == name && swept(stage) })
-}
-
-// MarkCancelled records that the selected units of a round must not run again. Markers are empty
-// files, which can usually be made on a full disk.
-func (r *Run) MarkCancelled(round int, selection Selection) error {
-	names := []string{"cancel"}
-	if selection != (Selection{}) {
-		names = nil
-		for _, stage := range r.Stages {
-			switch {
-			case !r.picksStage(selection, stage.Name):
-			case selection.Index == nil:
-				names = append(names, "cancel."+FileName(stage.Name))
-			default:
-				names = append(names, "cancel."+Key{stage.Name, *selection.Index}.String())
-			}
-		}
-	}
-	for _, name := range names {
-		if err := os.WriteFile(filepath.Join(r.roundDir(round), name), nil, 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Cancelled looks for a unit's marker, and reads nothing else.
-func (r *Run) Cancelled(round int, key Key) bool {
-	names, _ := Names(r.roundDir(round))
-	marked := Round{markers: map[string]bool{}}
-	for _, name := range names {
-		marked.markers[name] = true
-	}
-	return marked.Cancelled(key)
-}
-
-// Cancelled reports whether a marker covers the unit.
-func (r *Round) Cancelled(key Key) bool {
-	return len(r.markers) > 0 && (r.markers["cancel"] || r.markers["cancel."+FileName(key.Stage)] || r.markers["cancel."+key.String()])
 }
 
 // Submission returns the one that covers the unit, or nil.

@@ -1,10 +1,13 @@
 package status
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/record"
@@ -19,22 +22,49 @@ func Find(home record.Home, name string) (*record.Run, error) {
 			return run, err
 		}
 	}
-	runs, err := each(home, func(_ string, run *record.Run, _ error) *record.Run { return run })
+	runs, err := each(home, newCandidate)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(runs, func(a, b *record.Run) int { return b.Created.Compare(a.Created) })
-	i := slices.IndexFunc(runs, func(run *record.Run) bool { return name == "" || run.Name == name })
+	slices.SortFunc(runs, func(a, b *candidate) int { return b.Created.Compare(a.Created) })
+	i := slices.IndexFunc(runs, func(run *candidate) bool { return name == "" || run.named(name) })
 	if i < 0 && slurm.ArrayID(name) != "" && strings.Trim(name, "0123456789_") == "" {
-		i = slices.IndexFunc(runs, func(run *record.Run) bool { return hasJob(run, slurm.ArrayID(name)) })
+		i = slices.IndexFunc(runs, func(run *candidate) bool { return hasJob(run.Run, slurm.ArrayID(name)) })
 	}
 	switch {
+	case i >= 0 && runs[i].damage != nil:
+		return nil, fmt.Errorf("cannot read %s, which seems to be the run that is meant: %w; name another by its id, and end this one's jobs with scancel", runs[i].ID, runs[i].damage)
 	case i >= 0:
-		return runs[i], nil
+		return runs[i].Run, nil
 	case name == "":
 		return nil, exit.Usagef("there are no runs in %s yet; start one with 'dispatch submit job.yaml'", home)
 	}
 	return nil, exit.Usagef("no run has the id, name or Slurm job %q; 'dispatch status' lists them", name)
+}
+
+// A candidate is a run that a name may mean. Of a damaged one, only the folder and the time are known.
+type candidate struct {
+	*record.Run
+	damage error
+}
+
+func newCandidate(dir string, run *record.Run, damage error) *candidate {
+	if damage != nil {
+		run = &record.Run{ID: filepath.Base(dir), Dir: dir, Created: time.Now()}
+		if round, err := run.Round(1); err == nil && !round.Created.IsZero() {
+			run.Created = round.Created
+		} else if info, err := os.Stat(dir); err == nil {
+			run.Created = info.ModTime()
+		}
+	}
+	return &candidate{run, damage}
+}
+
+func (c *candidate) named(name string) bool {
+	if c.damage == nil {
+		return c.Name == name
+	}
+	return record.RunID(name, c.ID[strings.LastIndexByte(c.ID, '-')+1:]) == c.ID
 }
 
 func hasJob(run *record.Run, id string) bool {

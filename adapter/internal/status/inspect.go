@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -31,6 +32,8 @@ type inspection struct {
 type placed struct {
 	round      *record.Round
 	submission *record.Submission
+	// earlier is the unit's place in the round before, if it had one.
+	earlier *placed
 }
 
 func (v *View) inspection(run *record.Run) (*inspection, error) {
@@ -46,7 +49,11 @@ func (v *View) inspection(run *record.Run) (*inspection, error) {
 		for i := range round.Submissions {
 			submission := &round.Submissions[i]
 			for _, index := range slurm.ParseRanges(submission.Indexes) {
-				in.latest[record.Key{Stage: submission.Stage, Index: index}] = placed{round, submission}
+				key, place := record.Key{Stage: submission.Stage, Index: index}, placed{round: round, submission: submission}
+				if earlier, ok := in.latest[key]; ok {
+					place.earlier = &earlier
+				}
+				in.latest[key] = place
 			}
 		}
 	}
@@ -86,6 +93,12 @@ func (v *View) Run(run *record.Run, selection record.Selection) *Run {
 	}
 	if len(result.Units) > 0 {
 		result.Summarize()
+	}
+	// What is left of a run that has been cleaned away looks like one that is being submitted.
+	if result.State != Succeeded && removed(run) {
+		result = damaged(run.Dir, errors.New("its records have been removed, as by 'dispatch clean'"))
+		result.Done = true
+		return result
 	}
 	if result.SlurmError = in.slurmErr; in.slurmErr != nil {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("this is what the records last said: %v", in.slurmErr))
@@ -145,6 +158,14 @@ func each[T any](home record.Home, visit func(dir string, run *record.Run, err e
 
 // noRun reports that OpenRun met no run at all: a folder without a record, or a stray file.
 func noRun(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
+
+func removed(run *record.Run) bool {
+	if _, err := os.Stat(filepath.Join(run.Dir, "run.json")); !noRun(err) {
+		return false
+	}
+	_, err := record.OpenRun(run.Dir)
+	return noRun(err)
+}
 
 func damaged(dir string, err error) *Run {
 	id := filepath.Base(dir)

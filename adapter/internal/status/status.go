@@ -148,9 +148,13 @@ func (u *Unit) end(final *record.Ending) {
 
 // Summarize sets the run's outcome from its Units: that of the first unit in the weightiest state.
 func (r *Run) Summarize() {
-	weights := []State{Skipped, Succeeded, Unknown, Cancelled, Failed}
+	// A unit that a failure or a cancel has kept from running outweighs a success.
+	const thwarted State = "thwarted"
+	weights := []State{Skipped, Succeeded, thwarted, Unknown, Cancelled, Failed}
 	weight := func(u *Unit) int {
-		if u.Done {
+		if u.State == Skipped && u.Final.Origin != record.Succeeded {
+			return slices.Index(weights, thwarted)
+		} else if u.Done {
 			return slices.Index(weights, u.State)
 		}
 		return len(weights) + slices.Index([]State{Cancelled, Unknown, Pending, Running}, u.State)
@@ -159,7 +163,14 @@ func (r *Run) Summarize() {
 	r.Outcome = lead.Outcome
 	r.Warnings = []string{}
 	if lead.State == Skipped {
-		r.ExitCode = new(0)
+		switch lead.Final.Origin {
+		case record.Succeeded:
+			r.ExitCode = new(0)
+		case record.Cancelled:
+			r.ExitCode = new(exit.Interrupted)
+		default:
+			r.ExitCode = new(exit.Failure)
+		}
 	}
 	if len(r.Units) > 1 && lead.State == Succeeded {
 		r.Message = "no unit failed"

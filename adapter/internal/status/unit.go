@@ -21,9 +21,13 @@ const (
 	staleAfter = 90 * time.Second
 )
 
-// CancelledByUser is the outcome of a unit that has a cancel marker.
-func CancelledByUser(at time.Time) *record.Ending {
-	return &record.Ending{Reason: record.Cancelled, ExitCode: new(exit.Interrupted), Message: "cancelled with dispatch cancel", Time: at}
+// CancelledIn is the outcome of a unit that has a cancel marker in a round, which may be nil.
+func CancelledIn(round *record.Round, at time.Time) *record.Ending {
+	message := "cancelled with dispatch cancel"
+	if round != nil && round.Error != "" {
+		message = "cancelled because the submission failed: " + round.Error
+	}
+	return &record.Ending{Reason: record.Cancelled, ExitCode: new(exit.Interrupted), Message: message, Time: at}
 }
 
 func (in *inspection) unit(key record.Key) *Unit {
@@ -40,7 +44,7 @@ func (in *inspection) unit(key record.Key) *Unit {
 		unit.Params[name] = paths
 	}
 	in.units[key] = unit
-	if err := in.assess(unit); err != nil {
+	if err := in.assessLatest(unit); err != nil {
 		unit.State, unit.Message, unit.Damage = Unknown, err.Error(), err
 		unit.Warnings = append(unit.Warnings, err.Error())
 	}
@@ -60,12 +64,31 @@ func (in *inspection) load(unit *Unit) (*record.Job, error) {
 	return nil, err
 }
 
-func (in *inspection) assess(unit *Unit) error {
+// assessLatest goes by the unit's latest round, unless that is a retry which came to nothing.
+func (in *inspection) assessLatest(unit *Unit) error {
 	place, ok := in.latest[unit.Key()]
 	if !ok {
 		unsubmitted(unit, in.run.Created, "")
 		return nil
 	}
+	for blank := *unit; ; place, *unit = *place.earlier, blank {
+		if err := in.assess(unit, place); err != nil || !in.void(unit, place) {
+			return err
+		}
+	}
+}
+
+// void reports that Slurm refused part of a retry, and that this has changed nothing for the unit or its input.
+func (in *inspection) void(unit *Unit, place placed) bool {
+	return place.round.Error != "" && place.earlier != nil && unit.Done && len(unit.Queued) == 0 &&
+		recovery.JobsUsed(record.InRound(unit.Jobs, unit.Round)) == 0 &&
+		!slices.ContainsFunc(Needed(in.run, unit.Key()), func(key record.Key) bool {
+			needed := in.unit(key)
+			return needed.Round == unit.Round && needed.State == Succeeded
+		})
+}
+
+func (in *inspection) assess(unit *Unit, place placed) error {
 	unit.Round = place.round.Number
 	before := time.Now()
 	last, err := in.load(unit)
@@ -82,8 +105,9 @@ func (in *inspection) assess(unit *Unit) error {
 	if last != nil && last.Final != nil {
 		final := last.Final
 		// The supervisor may have heard of it from Slurm before it saw the marker.
-		if final.Reason == record.Cancelled && place.round.Cancelled(unit.Key()) && place.round.Error == "" {
-			final = CancelledByUser(final.Time)
+		if final.Reason == record.Cancelled && place.round.Cancelled(unit.Key()) ||
+			final.Reason == record.Skipped && in.run.CancelledFirst(place.round, unit.Key(), final) {
+			final = CancelledIn(place.round, final.Time)
 		}
 		unit.end(final)
 		unit.Warnings = append(unit.Warnings, last.Warnings...)
@@ -96,15 +120,13 @@ func (in *inspection) assess(unit *Unit) error {
 
 	if place.round.Cancelled(unit.Key()) && unit.State != Succeeded && unit.State != Failed {
 		done := unit.Done || unit.State == Pending && in.slurmErr == nil
-		final := CancelledByUser(time.Time{})
-		if place.round.Error != "" {
-			final.Message = "cancelled because the submission failed: " + place.round.Error
-		}
-		unit.end(final)
+		unit.end(CancelledIn(place.round, time.Time{}))
 		unit.Done = done
 	}
 	if recovery.JobsUsed(record.InRound(unit.Jobs, unit.Round)) == 0 && len(in.run.Stage(unit.Stage).Needs) > 0 && place.round.Error == "" {
-		if verdict := in.verdict(unit.Key()); verdict.Skip != nil {
+		if verdict := in.verdict(unit.Key()); verdict.Skip != nil && in.run.CancelledFirst(place.round, unit.Key(), verdict.Skip) {
+			unit.end(CancelledIn(place.round, time.Time{}))
+		} else if verdict.Skip != nil {
 			unit.end(verdict.Skip)
 		} else if len(verdict.Waiting) > 0 && unit.State == Pending {
 			unit.Message = "waiting for stage " + verdict.Waiting[0].Stage

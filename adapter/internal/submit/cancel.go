@@ -14,29 +14,42 @@ import (
 	"dispatch-slurm/adapter/internal/status"
 )
 
-// Cancel ends the selected units for good, and reports whether any was live. The marker comes first:
-// whatever job slips past scancel finds it, and ends without doing anything.
-func Cancel(ctx context.Context, run *record.Run, selection record.Selection) (bool, error) {
-	before := status.NewView(ctx).Run(run, selection)
-	live := !before.Done
-	var markErr error
-	for _, round := range before.Rounds {
-		if live {
-			markErr = cmp.Or(run.MarkCancelled(round.Number, selection), markErr)
+// Cancel ends the selected units for good, and returns the selections in which any was live. The markers come
+// first: whatever job slips past scancel finds one, and ends without doing anything.
+func Cancel(ctx context.Context, run *record.Run, selections ...record.Selection) (live []record.Selection, err error) {
+	view, whole := status.NewView(ctx), slices.Contains(selections, record.Selection{})
+	var states []*status.Run
+	for _, selection := range selections {
+		if state := view.Run(run, selection); !state.Done {
+			live, states = append(live, selection), append(states, state)
 		}
 	}
-	err := Sweep(ctx, run, selection == record.Selection{})
+	var markErr error
+	for i, state := range states {
+		var skipped []record.Key
+		for _, unit := range state.Units {
+			if unit.State == status.Skipped {
+				skipped = append(skipped, unit.Key())
+			}
+		}
+		for _, round := range state.Rounds {
+			markErr = cmp.Or(run.MarkCancelled(round.Number, live[i], skipped...), markErr)
+		}
+	}
+	err = Sweep(ctx, run, whole)
 	switch {
-	case err != nil && !live:
-		return false, nil
+	case err != nil && live == nil:
+		return nil, nil
 	case err != nil && markErr != nil:
 		return live, exit.With(exit.Unavailable, fmt.Errorf("%s is not cancelled: %w; %w", run.ID, err, markErr))
 	case err != nil:
 		return live, exit.With(exit.Unavailable, fmt.Errorf("%w; %s is marked as cancelled, so its supervisors stop by themselves, and its queued jobs end as they start", err, run.ID))
-	case markErr != nil && selection != record.Selection{}:
-		return live, cancelQueued(ctx, before)
+	case markErr != nil && !whole:
+		for _, state := range states {
+			err = errors.Join(err, cancelQueued(ctx, state))
+		}
 	}
-	return live, nil
+	return live, err
 }
 
 // cancelQueued does without markers. A supervisor that Slurm stops cancels its own standby.

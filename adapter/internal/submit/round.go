@@ -177,7 +177,8 @@ func (q *queuer) queue(ctx context.Context) (clean bool, err error) {
 		return true, exit.With(code, fmt.Errorf("%w; nothing was submitted", err))
 	}
 	q.round.Error = err.Error()
-	undoErr := errors.Join(q.run.MarkCancelled(q.round.Number, record.Selection{}), q.run.SaveRound(q.round))
+	// A supervisor that finds the marker reads in the round why it is there.
+	undoErr := errors.Join(q.run.SaveRound(q.round), q.run.MarkCancelled(q.round.Number, record.Selection{}))
 	undoErr = errors.Join(undoErr, q.client.Cancel(ctx, queued...))
 	switch {
 	case undoErr != nil:

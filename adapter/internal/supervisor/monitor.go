@@ -292,7 +292,8 @@ func (m *monitor) checkMarker() bool {
 	if !m.s.run.Cancelled(m.s.turn.Round, m.s.key) {
 		return false
 	}
-	m.end(status.CancelledByUser(time.Now()))
+	round, _ := m.s.run.Round(m.s.turn.Round) // it only chooses the words
+	m.end(status.CancelledIn(round, time.Now()))
 	// dispatch cancel is about to call scancel, whose TERM would be the workers' second signal.
 	time.AfterFunc(5*time.Second, func() { m.interrupt(interruption{grace: m.afterTerm().grace}) })
 	return true

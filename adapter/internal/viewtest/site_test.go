@@ -67,12 +67,13 @@ func TestCleanSparesWhatAJobPutIntoItsSnapshot(t *testing.T) {
 	u.WriteFile("old/weights", "")
 	u.WriteFile("project/src/train.py", "")
 	u.WriteFile("project/edited", "")
-	id := u.submit("project/job", "snapshot: true\ncommand: mkdir src/ckpt src/__pycache__; touch src/ckpt/1.pt src/__pycache__/a.pyc; echo x >> edited; echo other > ~/project/edited; mv ~/old moved")
-	u.sees("dispatch wait", 0)
+	id := u.submit("project/job", "snapshot: true\noutput: logs/a/job.log\ncommand: echo x > logs/a/metrics || exit; mkdir src/ckpt src/__pycache__; touch src/ckpt/1.pt src/__pycache__/a.pyc; echo x >> edited; echo other > ~/project/edited; mv ~/old moved")
+	u.sees("dispatch wait", 0, "warning: the snapshot holds 1 file")
+	u.sees("dispatch status", 0, "warning: the snapshot holds 1 file")
 	u.awaitsQueue(0)
 	u.sees("dispatch clean "+id, 0)
 	u.sees("find .dispatch/runs ! -type d", 0, "edited", "!1.pt", "!weights", "!train.py", "!a.pyc", "!job.yaml", "!files.json")
-	u.sees("find project -type f", 0, "src/ckpt/1.pt", "moved/weights")
+	u.sees("find project -type f", 0, "src/ckpt/1.pt", "moved/weights", "logs/a/metrics")
 	if !u.Exists("project/src/train.py") {
 		t.Error("the original is gone")
 	}

@@ -80,6 +80,7 @@ command: |
 	u.sees("dispatch logs "+first, 0, "100% of "+first+"\n", "!"+second)
 	u.sees("dispatch logs", 0, "100% of "+second, "!"+first)
 	u.sees("dispatch logs --path "+first, 0, "job-1.log\n", "job-2.log\n", "errors.log\n")
+	u.sees("cp $(dispatch logs --path | head -1) job-1.log; dispatch logs "+first, 1, "job-1.log has been replaced", "in job 2\n", "!in job 1", "!in job 4")
 }
 
 func TestSweepsAreSummedUp(t *testing.T) {
@@ -95,6 +96,9 @@ command: case {{x}} in missing*) no-such-program ;; full) echo x > /dev/full ;; 
 	u.sees("dispatch why grid --point 3 --json", 0, `"kind": "disk-full"`)
 	u.sees("dispatch logs grid", 0, "[point 0] fine\n")
 	u.sees("dispatch why 1_3", 0, "--point 3", "a disk is full", "!not found")
+	u.sees("dispatch cancel grid --point 010", 64, "has no point 10")
+	u.sees("dispatch wait grid --point 0 --point 1", 64, "takes one --point")
+	u.sees("dispatch logs grid --index 00 -n 09", 0, "fine")
 	u.sees("dispatch cancel 1_4", 64, "has no Slurm job 1_4")
 	u.sees("dispatch clean 1_3", 64, "whole runs")
 	u.sees("dispatch report grid", 0, "0 x=ok", "the largest")

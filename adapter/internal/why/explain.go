@@ -145,7 +145,13 @@ func explain(run *status.Run, unit *status.Unit, now time.Time) *Explanation {
 	}
 	if unit.State != status.Succeeded && e.Failure != nil {
 		names := strings.NewReplacer(" RUN", " "+e.address, " FILE", " "+templates.Word(cmp.Or(run.Record.File, "job.yaml"))+strings.TrimPrefix(e.address, run.ID))
-		for _, text := range advice(e.Failure, run.Record.Stage(unit.Stage), unit.Done) {
+		texts := advice(e.Failure, run.Record.Stage(unit.Stage), unit.Done)
+		if slices.ContainsFunc(run.Rounds, func(round *record.Round) bool {
+			return round.Number == unit.Round && round.Error != "" && strings.HasSuffix(unit.Message, round.Error)
+		}) {
+			texts = []string{"'dispatch retry " + run.ID + "' once Slurm would take it, as when fewer of your jobs are queued; if the job file is at fault, correct it and submit again"}
+		}
+		for _, text := range texts {
 			e.Advice = append(e.Advice, names.Replace(text))
 		}
 	}

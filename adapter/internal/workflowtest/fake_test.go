@@ -32,6 +32,9 @@ func TestLargeSweepIsThreeArrays(t *testing.T) {
 		jobs[u.SlurmJob] = true
 	}
 	s.same("Slurm jobs", 2500, len(jobs))
+	s.holds(s.Run("dispatch", "cancel", run, "--point", "010", "--point", "2").Stderr, "cancelled point 10, point 2 of "+run)
+	units := s.units(run)
+	s.same("the points 2, 8 and 10", "cancelled pending cancelled", units[2].State+" "+units[8].State+" "+units[10].State)
 	s.MustRun("dispatch", "cancel", run)
 	s.AssertClean()
 }
