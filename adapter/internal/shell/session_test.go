@@ -64,6 +64,10 @@ export FROM_RC=rc HOME_KEPT=rc`,
 		{`A=$(false | true)$(false; echo b)`, `echo $A`, "b"},
 		{`set -euxo pipefail; IFS=:; PATH=/nowhere; A=1`, `echo $A`, "1"},
 		{"module load cuda\nconda activate base", `echo $LOADED $ACTIVE $FROM_RC $HOME_KEPT ${PATH%%:*}`, "cuda base rc own /usr/bin"},
+		{`set -a; A=1; set +a; B=2; HOSTNAME=h; f() { echo f; }`, `bash -c 'echo $A $B $HOSTNAME $(f)'`, "1 2 h f"},
+		{`set +a; COMPILER=cc; COMPONENTS=(a b); printf -v BIG %200000s; export -n HOME`, `echo $COMPILER ${COMPONENTS[1]} ${#BIG} ${HOME-unset}`, "cc b 0 unset"},
+		{`name=mine; limits=too`, `echo $name $limits`, "mine too"},
+		{`set +a -o pipefail; [[ a =~ a ]]; sleep 0`, `env | cut -d= -f1 | sort | xargs`, "HOME HOME_KEPT PATH PWD SHLVL _"},
 		{`A=1`, `env | grep -c -i __dispatch || :`, "0"},
 	} {
 		s, err := setup(t, newSession(t, files).With("HOME_KEPT=own"), c.setup)
