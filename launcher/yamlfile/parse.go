@@ -13,6 +13,15 @@ import (
 // Parse reads one YAML document, and returns nil if its faults leave nothing to check. Top-level keys
 // that start with "x-" are dropped: they are a place for anchors.
 func Parse(name string, data []byte, report *Report) *Node {
+	root := ParseValue(name, data, report)
+	if root != nil {
+		root.Entries = slices.DeleteFunc(root.Entries, func(e Entry) bool { return strings.HasPrefix(e.Key, "x-") })
+	}
+	return root
+}
+
+// ParseValue is Parse for a part of a document, so it drops no key.
+func ParseValue(name string, data []byte, report *Report) *Node {
 	s, ok := readSource(name, data, report)
 	if !ok {
 		return nil
@@ -40,12 +49,11 @@ func Parse(name string, data []byte, report *Report) *Node {
 		report.Errorf(s.at(1, 1), "the file is empty, or has only comments; write its keys ('dispatch init -' prints an example)")
 		return nil
 	}
-	b := builder{source: s, report: report}
+	b := builder{source: s, report: report, bareTags: s.bareTags()}
 	root := b.build(first, 0)
 	if b.stopped {
 		return nil
 	}
-	root.Entries = slices.DeleteFunc(root.Entries, func(e Entry) bool { return strings.HasPrefix(e.Key, "x-") })
 	return root
 }
 
@@ -53,6 +61,7 @@ func Parse(name string, data []byte, report *Report) *Node {
 type builder struct {
 	source
 	report        *Report
+	bareTags      map[Position]bool
 	values, bytes int
 	alias         *yaml.Node // the outermost alias that is being expanded
 	stopped       bool       // a limit was passed
@@ -63,8 +72,14 @@ func (b *builder) build(from *yaml.Node, depth int) *Node {
 	if !b.within(from, depth) {
 		return n
 	}
-	if from.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}, from.Tag) {
-		b.report.Errorf(n.Position, "YAML takes %q for a tag; put the value in quotes", from.Tag)
+	tag := ""
+	if from.Style&yaml.TaggedStyle != 0 {
+		tag = from.Tag
+	} else if b.bareTags[n.Position] {
+		tag = "!"
+	}
+	if !slices.Contains([]string{"", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}, tag) {
+		b.report.Errorf(n.Position, "YAML takes %q for a tag; put the value in quotes", tag)
 		n.Kind, n.Unknown = Scalar, true
 		return n
 	}

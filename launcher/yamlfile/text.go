@@ -102,6 +102,29 @@ func (s source) dropFence() {
 	}
 }
 
+// bareTags returns where a lone "!" stands, or an anchor in front of one. At the start of a value it is
+// a tag, of which the library leaves no trace.
+func (s source) bareTags() map[Position]bool {
+	found := map[Position]bool{}
+	for i, line := range s.lines {
+		if !strings.Contains(line, "!") {
+			continue
+		}
+		runes, anchor := []rune(line+" "), 0
+		for j, r := range runes {
+			switch {
+			case r == '&':
+				anchor = j + 1
+			case r == '!' && unicode.IsSpace(runes[j+1]):
+				found[s.at(i+1, j+1)], found[s.at(i+1, anchor)] = true, true
+			case r == ',' || j > 0 && unicode.IsSpace(runes[j-1]) && !unicode.IsSpace(r):
+				anchor = 0
+			}
+		}
+	}
+	return found
+}
+
 // oddSpace reports whether r looks like a space, or like nothing, and is not one to YAML or bash.
 func oddSpace(r rune) bool {
 	return r > unicode.MaxASCII && (unicode.Is(unicode.Zs, r) || r == '\u200b' || r == '\u2060')

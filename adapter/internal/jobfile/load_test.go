@@ -96,6 +96,11 @@ func TestSmallestJob(t *testing.T) {
 	}}}, job)
 }
 
+func TestSetKeepsKeysThatAFileWouldDrop(t *testing.T) {
+	job := mustLoad(t, plain, "sweep={x-dim: [1, 2], lr: [3]}")
+	same(t, "sweep", plan.Sweep{{Name: "x-dim", Values: []string{"1", "2"}}, {Name: "lr", Values: []string{"3"}}}, job.Stages[0].Work.Sweep)
+}
+
 func TestOptions(t *testing.T) {
 	for text, want := range map[string]string{
 		`resources: {nodes: "2", gpusPerNode: "a100:4", cpusPerTask: 010, mem: 60GB}`: "--nodes=2 --cpus-per-task=10 --gpus-per-node=a100:4 --mem=60G",

@@ -40,7 +40,11 @@ func parseSet(set string, report *yamlfile.Report) (layer, bool) {
 	case text == "null":
 		value.Kind = yamlfile.Null
 	case text != "" && strings.ContainsAny(text[:1], `[{"'`) && !strings.HasPrefix(text, "{{"):
-		value = yamlfile.Parse(at.File, []byte(text), report)
+		parse := yamlfile.ParseValue
+		if path[len(path)-1] == "launch" {
+			parse = yamlfile.Parse // a whole document
+		}
+		value = parse(at.File, []byte(text), report)
 	case !validText(text):
 		report.Errorf(at, "the value is not UTF-8 text; check the terminal's encoding")
 	}
