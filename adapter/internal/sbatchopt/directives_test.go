@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestParse(t *testing.T) {
+func TestOptions(t *testing.T) {
 	for words, want := range map[string]string{
 		"-N2 -p gpu -t=5":                      "--nodes=2 --partition=gpu --time==5",
 		"--time 5 --part=a --job b":            "--time=5 --partition=a --job-name=b",
@@ -20,13 +20,16 @@ func TestParse(t *testing.T) {
 		"--res=r --comment -x":                 "--reservation=r --comment=-x",
 		"--site-flag --site-tier gold":         "--site-flag --site-tier=gold",
 	} {
-		options, err := Parse(strings.Fields(words))
-		var got []string
-		for _, option := range options {
-			got = append(got, Word(option))
+		header, err := ReadHeader("#SBATCH " + words)
+		if err != nil {
+			t.Fatalf("%s: %v", words, err)
 		}
-		if strings.Join(got, " ") != want || err != nil {
-			t.Errorf("%s: got %q, %v; want %s", words, got, err, want)
+		var got []string
+		for _, d := range header.Directives {
+			got = append(got, Word(d.Option))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %s", words, got, want)
 		}
 	}
 	for words, want := range map[string]string{
@@ -39,9 +42,8 @@ func TestParse(t *testing.T) {
 		"--exclusive user": `"user" is not an sbatch option`,
 		"-H --=x":          "is not an sbatch option",
 	} {
-		_, err := Parse(strings.Fields(words))
-		if bad, ok := errors.AsType[*WordError](err); !ok || bad.Index != 1 || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q at word 1", words, err, want)
+		if _, err := ReadHeader("#SBATCH " + words); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", words, err, want)
 		}
 	}
 }
@@ -149,7 +151,7 @@ func FuzzReadHeader(f *testing.F) {
 			return
 		}
 		for _, d := range h.Directives {
-			if again, err := Parse([]string{Word(d.Option)}); err != nil || len(again) != 1 || again[0] != d.Option {
+			if again, _, err := Next([]string{Word(d.Option)}); err != nil || len(again) != 1 || again[0] != d.Option {
 				t.Errorf("%+v reads back as %+v, %v", d.Option, again, err)
 			}
 		}

@@ -7,32 +7,10 @@ import (
 	"dispatch-slurm/adapter/internal/plan"
 )
 
-// WordError says which word is wrong.
-type WordError struct {
-	Index int
-	Err   error
-}
-
-func (e *WordError) Error() string { return e.Err.Error() }
-func (e *WordError) Unwrap() error { return e.Err }
-
-// Parse reads argument words as sbatch does, and returns the options by their full long names, in
-// order. An unknown long option is a site's own: it is kept, and takes the next word as its value
-// unless that starts with a dash. Errors are of type *WordError.
-func Parse(words []string) (plan.Options, error) {
-	var options plan.Options
-	for i := 0; i < len(words); {
-		next, used, err := Next(words[i:])
-		if err != nil {
-			return nil, &WordError{Index: i, Err: err}
-		}
-		options, i = append(options, next...), i+used
-	}
-	return options, nil
-}
-
-// Next reads the option that starts words, which is not empty, and says how many words it took: one or
-// two. Only a bundle of short flags, such as -HO, gives several options.
+// Next reads the option that starts words, which is not empty, as sbatch does, and returns it by its full
+// long name. It says how many words it took: one or two. Only a bundle of short flags, such as -HO, gives
+// several options. An unknown long option is a site's own: it is kept, and takes the next word as its
+// value unless that starts with a dash.
 func Next(words []string) (options plan.Options, used int, err error) {
 	word := words[0]
 	switch {
