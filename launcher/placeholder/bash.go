@@ -15,6 +15,7 @@ import (
 // like), only values that are harmless there are accepted. Placeholders in comments stay.
 //
 // Values are not followed through variables, files or other programs: x={{a}}; eval "$x" runs what it says.
+// [RereadInBash] finds more places of that kind, in which Bash accepts any value.
 func (v Values) Bash(s string) (string, error) {
 	uses := v.known(s)
 	if len(uses) == 0 {
@@ -62,27 +63,31 @@ func endsDocument(s string, at int, delimiter string) bool {
 	return false
 }
 
-// locate parses s with a name in place of each use, and finds where the names ended up.
-func locate(s string, uses []use) ([]place, error) {
-	prefix := "PLACEHOLDER"
+// mask returns s with a name in place of each use, and what those names start with.
+func mask(s string, uses []use) (masked, prefix string) {
+	prefix = "PLACEHOLDER"
 	for strings.Contains(s, prefix) {
 		prefix += "X"
 	}
-	var masked strings.Builder
+	var out strings.Builder
 	at := 0
 	for i, u := range uses {
-		fmt.Fprintf(&masked, "%s%s%d_", s[at:u.start], prefix, i)
+		fmt.Fprintf(&out, "%s%s%d_", s[at:u.start], prefix, i)
 		at = u.end
 	}
-	masked.WriteString(s[at:])
-	file, err := ParseBash(masked.String())
+	return out.String() + s[at:], prefix
+}
+
+// visit parses masked text, and calls found with each name in it: its number, itself, and the nodes from
+// the file down to it.
+func visit(masked, prefix string, found func(i int, marker string, path []syntax.Node)) error {
+	file, err := ParseBash(masked)
 	if parse, ok := errors.AsType[syntax.ParseError](err); ok {
 		err = fmt.Errorf("line %d: %s", parse.Pos.Line(), parse.Text)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot replace %s in text that is not valid bash: %w", uses[0], err)
+		return err
 	}
-	places := make([]place, len(uses))
 	var path []syntax.Node
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if node == nil {
@@ -101,12 +106,27 @@ func locate(s string, uses []use) ([]place, error) {
 		}
 		for _, piece := range strings.Split(text, prefix)[1:] {
 			number, _, _ := strings.Cut(piece, "_")
-			if i, err := strconv.Atoi(number); err == nil && i < len(places) {
-				places[i] = describe(path, prefix+number+"_")
+			if i, err := strconv.Atoi(number); err == nil && i >= 0 {
+				found(i, prefix+number+"_", path)
 			}
 		}
 		return true
 	})
+	return nil
+}
+
+// locate finds where each use stands in s.
+func locate(s string, uses []use) ([]place, error) {
+	places := make([]place, len(uses))
+	masked, prefix := mask(s, uses)
+	err := visit(masked, prefix, func(i int, marker string, path []syntax.Node) {
+		if i < len(places) {
+			places[i] = describe(path, marker)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot replace %s in text that is not valid bash: %w", uses[0], err)
+	}
 	return places, nil
 }
 

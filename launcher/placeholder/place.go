@@ -218,8 +218,10 @@ func (p *place) enterCommand(node, child syntax.Node) {
 	}
 }
 
-func readsCode(word *syntax.Word) bool {
-	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "ssh", "su", "sbatch", "$SHELL"}, path.Base(constant(word)))
+func readsCode(word *syntax.Word) bool { return isShell(constant(word)) }
+
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "ssh", "su", "sbatch", "$SHELL"}, path.Base(program))
 }
 
 // isEvaluated reports whether the argument that follows these is read as code, or as a variable's
@@ -235,14 +237,19 @@ func isEvaluated(before []*syntax.Word) bool {
 	case "printf", "test", "[":
 		return last == "-v"
 	}
-	shell := slices.IndexFunc(before, readsCode)
+	return followsDashC(constants(before))
+}
+
+// followsDashC reports whether the argument that follows these is the code of a shell's -c.
+func followsDashC(before []string) bool {
+	shell := slices.IndexFunc(before, isShell)
 	if shell < 0 {
 		return false
 	}
 	// The code is the first argument after -c that is not an option; later ones are $0, $1 and so on.
 	code := false
-	for i, word := range before[shell+1:] {
-		switch text, previous := constant(word), constant(before[shell+i]); {
+	for i, text := range before[shell+1:] {
+		switch previous := before[shell+i]; {
 		case strings.HasPrefix(text, "-"):
 			code = code || !strings.HasPrefix(text, "--") && strings.Contains(text, "c")
 		case code && !strings.HasSuffix(previous, "o"):
@@ -250,6 +257,14 @@ func isEvaluated(before []*syntax.Word) bool {
 		}
 	}
 	return code
+}
+
+func constants(words []*syntax.Word) []string {
+	texts := make([]string, len(words))
+	for i, word := range words {
+		texts[i] = constant(word)
+	}
+	return texts
 }
 
 // constant returns a word without its quotes. Expansions other than $NAME are left out.

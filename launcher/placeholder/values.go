@@ -1,5 +1,6 @@
 // Package placeholder replaces {{name}} in job and launch files. A replaced value is data: it is
-// never searched for further placeholders, and never run as shell code.
+// never searched for further placeholders, and bash text gets it quoted. [Reread] says where a command
+// hands it to another shell, for which it is not.
 package placeholder
 
 // Values holds what placeholders stand for.

@@ -194,11 +194,13 @@ func parseSbatchItem(item string, afterBareOption bool) (plan.Options, error) {
 		return nil, err
 	}
 	last := &options[len(options)-1]
-	if used < len(words) || !slices.Contains([]string{"comment", "wrap"}, last.Name) && strings.Contains(last.Value, " -") {
-		return nil, fmt.Errorf("%q is more than one option; give each an item of its own, as --name=value", item)
-	}
 	// These are the quotes of an #SBATCH line, which YAML keeps when they do not start the item.
-	if v := last.Value; len(v) > 1 && strings.ContainsAny(v[:1], `"'`) && strings.Index(v[1:], v[:1]) == len(v)-2 {
+	v := last.Value
+	quoted := len(v) > 1 && strings.ContainsAny(v[:1], `"'`) && strings.Index(v[1:], v[:1]) == len(v)-2
+	if used < len(words) || !quoted && !slices.Contains([]string{"comment", "wrap"}, last.Name) && strings.Contains(v, " -") {
+		return nil, fmt.Errorf(`%q is more than one option; give each an item of its own, as --name=value, or write --name="all of one value"`, item)
+	}
+	if quoted {
 		last.Value = v[1 : len(v)-1]
 	}
 	return options, nil

@@ -17,6 +17,7 @@ import (
 var (
 	variableUse = pattern(`\$(?:\{([A-Za-z_]\w*)[^}]*\}|([A-Za-z_]\w*))`)
 	tildeUse    = pattern(`(?:^|[=:])~(?:/|$)`)
+	othersHome  = pattern(`(?:^|[=:])(~[a-z_][\w.-]*)/`)
 	argumentUse = pattern(`\$\{?[@*1-9]`)
 	handsOn     = pattern(`\blaunch +train\b.* -- `)
 	batchSignal = pattern(`(?i)^R?BR?:`)
@@ -71,6 +72,7 @@ func (s *stageLoader) warn(asked allocation) {
 		if tree == nil || tree.Kind != yamlfile.Mapping {
 			continue
 		}
+		s.checkRereads(tree)
 		tree.Rewrite(func(path []string, scalar *yamlfile.Node) {
 			switch {
 			case isBash(path):
@@ -179,6 +181,8 @@ func (s *stageLoader) warnLiteral(scalar *yamlfile.Node) {
 		s.report.Warnf(scalar.Position, "%s stays as it is, since no shell reads it; for the variable's value, write {{env.%s}}", match[0], match[1]+match[2])
 	} else if tildeUse().MatchString(scalar.Text) {
 		s.report.Warnf(scalar.Position, "~ stays as it is, since no shell reads it; for the home folder, write {{env.HOME}}")
+	} else if match := othersHome().FindStringSubmatch(scalar.Text); match != nil {
+		s.report.Warnf(scalar.Position, "%s stays as it is, since no shell reads it; for that user's home folder, write its full path", match[1])
 	}
 }
 
