@@ -79,6 +79,7 @@ func (l *lifter) liftDevices() error {
 			front += name + "=" + starts[name] + "\n"
 		}
 	}
+	saved := map[string]string{}
 	for _, name := range read.sorted() {
 		switch {
 		case l.isArray[name]:
@@ -89,14 +90,12 @@ func (l *lifter) liftDevices() error {
 		case !strings.HasPrefix(name, "SLURM_"):
 			return l.refuse("$%s would be different in each process", name)
 		default:
-			saved, err := l.variableFor(l.named(name)[0].ref, true)
-			if err != nil {
+			if saved[name], err = l.variableFor(l.named(name)[0].ref, true); err != nil {
 				return err
 			}
-			body = strings.ReplaceAll(body, name, saved)
 		}
 	}
-	l.launch.runner, l.launch.command.bash = "perDevice", l.workerPreamble()+front+body
+	l.launch.runner, l.launch.command.bash = "perDevice", l.workerPreamble()+front+renamed(body, file, saved)
 	l.job.notes.add(l.line, lifted, "the loop over devices is now runner perDevice: one process on each device that Slurm gave the job, and the job fails if one does")
 	l.job.notes.add(l.line, changed, "unless it is set, OMP_NUM_THREADS is each process's share of the CPUs")
 	return nil
@@ -134,7 +133,9 @@ func (l *lifter) deviceBody(loop *syntax.ForClause, starts map[string]string, de
 			if assign.Value == nil || !slices.Contains(device, bare(textOf(l.text, assign.Value))) || started || !stmt.Background && len(assignments(stmt)) != 1 {
 				return "", problemf(lineOf(assign), "the process is not known to get exactly the loop's device")
 			}
-			chosen, text = true, strings.TrimSpace(strings.Replace(text, textOf(l.text, assign), "", 1))
+			from, to := assign.Pos().Offset()-stmt.Pos().Offset(), assign.End().Offset()-stmt.Pos().Offset()
+			whole := textOf(l.text, stmt)
+			chosen, text = true, strings.TrimSpace(strings.TrimRight(whole[:from]+whole[to:], "&; \t"))
 		}
 		switch {
 		case text == "" || text == "export":
@@ -150,7 +151,7 @@ func (l *lifter) deviceBody(loop *syntax.ForClause, starts map[string]string, de
 			lines, started = append(lines, strings.TrimLeft(strings.TrimSuffix(text, program), " \t\\\n")+"exec "+program), true
 		case counts[stmt]:
 			lines = append(lines, text+" || true")
-		case assignments(stmt) != nil && callsOnly(stmt, lookUps+" echo printf"), isMessage(stmt), callTo(stmt, "mkdir") != nil:
+		case assignments(stmt) != nil && callsOnly(stmt, lookUps+" echo printf"), isMessage(stmt), callTo(stmt, "mkdir") != nil && !makesNewFolder(stmt):
 			lines = append(lines, text)
 			maps.DeleteFunc(carried, func(name string, _ bool) bool { return assigned(stmt)[name] })
 		default:

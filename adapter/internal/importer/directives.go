@@ -290,9 +290,7 @@ func (j *job) requestedSignal() (name, grace string, batchOnly, ok bool) {
 	if match == nil {
 		return "", "", false, false
 	}
-	name = strings.ToUpper(match[2])
-	name = cmp.Or(map[string]string{"1": "HUP", "2": "INT", "3": "QUIT", "10": "USR1", "12": "USR2", "15": "TERM"}[name], name)
-	return name, cmp.Or(match[3], "60") + "s", match[1] != "", true
+	return signalName(match[2]), cmp.Or(match[3], "60") + "s", match[1] != "", true
 }
 
 // setSignal makes --signal the job's signal, unless the job file refuses it.

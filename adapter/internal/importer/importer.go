@@ -94,7 +94,7 @@ func convert(name string, data []byte) (*Result, error) {
 	if why, ok := errors.AsType[*problem](err); ok {
 		j = keep(s, *base, why)
 		if _, err = j.load(); err != nil {
-			return nil, fmt.Errorf("cannot write this script as a job file: %w", err)
+			return nil, problemf(j.lineAtFault(err), "cannot write this script as a job file: %v", err)
 		}
 	} else if err != nil {
 		return nil, err
@@ -118,6 +118,17 @@ func (j *job) load() (*plan.Stage, error) {
 		return nil, err
 	}
 	return &loaded.Stages[0], nil
+}
+
+// lineAtFault returns the line of the directive that gives load's error by itself, or 1.
+func (j *job) lineAtFault(fault error) int {
+	for _, d := range j.sbatch {
+		alone := job{name: j.name, sbatch: []directive{d}, command: command{argv: []string{"true"}}}
+		if _, err := alone.load(); err != nil && err.Error() == fault.Error() {
+			return d.Line
+		}
+	}
+	return 1
 }
 
 // keep makes the whole body the job's command.

@@ -64,6 +64,8 @@ func TestDirectives(t *testing.T) {
 		"-N1":                                    {"name: train\n", "most sites requeue"},
 		"-o %x.log":                              {"name: train.sbatch\n"},
 		"-i 'a b' -x ./bad":                      {"exec <'a b' || exit\n", "exclude: ./bad", "!--input"},
+		`--export=ALL,OPTS="-x -y"`:              {`- "--export='ALL,OPTS=-x -y'"`},
+		`--comment="'a'"`:                        {`- "--comment=\"'a'\""`},
 		"-N1\n#PBS -l walltime=1":                {"3: warning: sbatch also obeys #PBS"},
 	} {
 		check(t, "#!/bin/bash\n#SBATCH "+header+"\nsrun hostname\n", wants...)
@@ -100,6 +102,7 @@ func TestErrors(t *testing.T) {
 		"#SBATCH -J a b\nx":               "1:1: sbatch refuses this directive",
 		"#SBATCH --array=<n>\nx":          "is not a list of indexes",
 		"#SBATCH --array=0-9%<n>\nx":      "no number after its %",
+		"\n#SBATCH --export-file=3\nx":    "2:1: cannot write this script",
 		"#SBATCH -i in.%a\nx":             "--input with a pattern",
 		"#SBATCH --array=0-999999\nx":     "between 1 and 100000",
 		"#!/usr/bin/env python3\nprint()": "this is a script for python3",
@@ -187,6 +190,16 @@ func TestLifts(t *testing.T) {
 		`srun bash -c '[ -d a ] && cd a; cd b && torchrun --nnodes=2 a.py'`:          {"set +e +o pipefail\n      [ -d a ] && cd a\n      cd b || exit\n"},
 		"G=4\nsource site.sh\n" + run + "--nproc_per_node=$G a.py":                   {"if this line changes G,"},
 
+		"export NUM_HEADS=16 HEAD_DIM=8\nexport HEAD_NODE=a\n" + run + "--rdzv_id=$NUM_HEADS$HEAD_DIM$HEAD_NODE a.py": {"export NUM_HEADS=16", "!HEAD_NODE"},
+		"set +o allexport\nO=o\n[ -f done ] && exit 0\n" + run + "a.py $O $RANDOM":                                    {"export BATCH_RANDOM O  #"},
+		"source env.sh\nO=o\nif true; then\n" + run + "a.py $O\nfi":                                                   {"export O  # for the workers, even after a set +a\n  launch train"},
+		"srun bash -c 'mkdir -p /tmp/c && torchrun --nnodes=2 a.py'":                                                  {"mkdir -p /tmp/c\n"},
+		"srun ~/env/bin/torchrun --nnodes=2 a.py":                                                                     {"the workers run $HOME/env/bin/python"},
+
+		newest + `if [ -n "$LAST" ] && (( RESUME )); then R="--from $LAST"; fi; ` + run + "a.py $R":                       {"!checkpoint:"},
+		newest + `if [ -n "$LAST" ]; then case $M in on) R="--from $LAST";; esac; fi; ` + run + "a.py $R":                 {"!checkpoint:"},
+		newest + `[ -n "$LAST" ] && ! [ -d $LAST ] && R="--from $LAST"; ` + run + "a.py $R":                               {"!checkpoint:"},
+		newest + `[ -n "$LAST" ] && R="--from $LAST" || echo fresh; ` + run + "a.py $R":                                   {"resumeFlag: --from"},
 		newest + `if [ -n "$LAST" ] && [ "$RESUME" = 1 ]; then R="--from $LAST"; fi; ` + run + "a.py $R":                  {"!checkpoint:"},
 		newest + `[[ -n $LAST && -f $LAST/done ]] && R="--from $LAST"; ` + run + "a.py $R":                                {"!checkpoint:"},
 		newest + `[[ -n $LAST && -d $LAST ]] && R="--from $LAST"; ` + run + "a.py $R":                                     {"resumeFlag: --from", "only saves named checkpoint-{step} count"},
@@ -214,7 +227,60 @@ func TestLifts(t *testing.T) {
 		check(t, "for d in "+devices+"; do\n  export CUDA_VISIBLE_DEVICES=$d\n  python a.py $d &\ndone\nwait\n",
 			"      d=$CUDA_VISIBLE_DEVICES\n      exec python a.py $d\n    runner: perDevice\n")
 	}
+	check(t, "for d in ${CUDA_VISIBLE_DEVICES//,/ }; do\nMY_CUDA_VISIBLE_DEVICES=$d CUDA_VISIBLE_DEVICES=$d a SLURM_GPUS=$SLURM_GPUS ${SLURM_GPUS_ON_NODE} $((SLURM_GPUS)) &\ndone; wait",
+		"MY_CUDA_VISIBLE_DEVICES=$d  exec a SLURM_GPUS=$BATCH_SLURM_GPUS ${BATCH_SLURM_GPUS_ON_NODE} $((BATCH_SLURM_GPUS))\n")
 	check(t, "CUDA_VISIBLE_DEVICES=1\ntorchrun a.py", `export CUDA_VISIBLE_DEVICES="$BATCH_CUDA_VISIBLE_DEVICES"`)
+}
+
+func TestOnlyALastingFolderBecomesTheRoot(t *testing.T) {
+	const rest = "\nLAST=$(ls -d $O/checkpoint-* | sort -V | tail -1)\ntorchrun a.py ${LAST:+--from $LAST}"
+	for _, start := range []string{
+		"O=out/$(date +%F_%H%M)", "T=`date +%s`; O=${O:-out/$T}", "O=$(mktemp -d)", "O=o$RANDOM", "O=o$$", "O=o$SLURM_ARRAY_JOB_ID", "O=o$SLURM_JOB_ID",
+		"printf -v O '%(%F)T'", "O=o; cd /scratch/$SLURM_JOB_ID", "O=$PWD/o; O=$O/$(uuidgen)",
+	} {
+		check(t, start+rest, "!checkpoint:", "!maxJobs", "may be another in each Slurm job")
+	}
+	for _, start := range []string{"T=$(date); O=out/$(whoami)", "O=o$SLURM_ARRAY_TASK_ID", "cd $SLURM_SUBMIT_DIR; O=$(pwd)/o", "cd $TMPDIR; O=/o", "O=~bob/o"} {
+		check(t, start+rest, `root: "{{env.O}}"`)
+	}
+	check(t, strings.Replace(rest, "$O", "~bob/out", 1), "!checkpoint:", "in a user's home")
+}
+
+func TestTraps(t *testing.T) {
+	const (
+		launch = "\ntorchrun a.py \"$@\" &\nPID=$!\nwait $PID\n"
+		early  = "#SBATCH --signal=B:USR1@300\n"
+		usr1   = "signal:\n  name: USR1\n"
+	)
+	for start, wants := range map[string][]string{
+		"#SBATCH --requeue\ntrap 'kill -USR1 $PID; wait $PID' TERM":          {usr1, "!grace"},
+		"trap 'kill -INT $PID' INT; trap 'kill $PID' TERM":                   {"!signal:"},
+		early + "trap 'kill -10 $PID' 10":                                    {usr1},
+		early + "trap 'kill -s sigusr1 $PID; sleep 9; kill -9 $PID' SIGUSR1": {usr1},
+		early + "trap 'pkill -f -USR1 a.py' USR1":                            {usr1},
+		early + "trap 'scancel --signal=USR1 ${SLURM_JOB_ID}' USR1":          {usr1},
+		early + "trap 'kill -USR1 $PID' USR1; trap 'kill -TERM $PID' TERM":   {usr1},
+		early + "trap 'kill -USR2 $PID' USR1; trap 'pkill -P $$' USR1":       {"name: TERM"},
+		early + `trap 'scontrol requeue "$SLURM_JOB_ID"' USR1`:               {"maxJobs: 20"},
+		early + `f() { sbatch "$0" "$@"; }; trap 'f "$@"' USR1`:              {"maxJobs: 20"},
+	} {
+		check(t, start+launch, append(wants, "!trap")...)
+	}
+	for start, why := range map[string]string{
+		"trap 'sbatch $0 --resume' USR1":                           "with other options",
+		"trap 'sbatch --export=ALL,RESUME=1 $0' USR1":              "with other options",
+		"f() { export RESUME=1; sbatch $0; }; trap f USR1":         "with other options",
+		"trap 'scancel $SERVER_JOB' TERM":                          "cancels a job",
+		"trap 'scancel -s USR1 $SERVER_JOB' TERM":                  "cancels a job",
+		"trap 'scontrol release $NEXT' TERM":                       "does more than requeue",
+		"trap 'kill -$SIGNAL $PID' TERM":                           "not known",
+		"trap 'kill -USR1 $PID; sleep 60; kill $PID' TERM":         "several signals",
+		"serve & S=$!; trap 'kill -USR1 $S' TERM":                  "started before the launch",
+		"trap 'kill -USR1 $PID' USR1; trap 'kill -TERM $PID' TERM": "no --signal says which",
+	} {
+		check(t, start+launch, why, "!launch:", "!maxJobs")
+	}
+	check(t, early+"torchrun a.py &\ntrap \"kill -USR1 $!\" USR1\nwait", "while the launch runs", "!launch:", usr1)
 }
 
 func TestArgumentsReachTheWorkersThroughBash(t *testing.T) {
@@ -300,6 +366,14 @@ func TestKeepsWhatItCannotProve(t *testing.T) {
 		`A=1; export A=2 C="torchrun a.py $A"; srun $C`:                                                  "known only when the job runs",
 		"srun bash -c 'sed -i s/a/b/ f; torchrun a.py'":                                                  "might not be safe",
 		"unset CUDA_VISIBLE_DEVICES\ntorchrun a.py":                                                      "may be unset",
+		"srun bash -c 'mkdir /tmp/c$SLURM_JOB_ID && torchrun a.py'":                                      "might not be safe",
+		loop + "mkdir out\nCUDA_VISIBLE_DEVICES=$d a &\ndone; wait":                                      "safe for all at once",
+		"torchrun --nproc_per_node=${N:-auto} a.py":                                                      "may be a word",
+		"N=2; [ $ALL ] && N=gpu; torchrun --nproc_per_node=$N a.py":                                      "may be a word",
+		": ${N:=${M:-gpu}}; torchrun --nproc_per_node=$N a.py":                                           "may be a word",
+		"~/.local/bin/torchrun a.py":                                                                     "the Python that it starts is not known",
+		"/usr/local/bin/torchrun a.py":                                                                   "the Python that it starts is not known",
+		"./torchrun a.py":                                                                                "the Python that it starts is not known",
 		"torchrun a.py '${local_rank}'":                                                                  "fills in ${local_rank}",
 		twoNodes + "srun -lN1 torchrun --nnodes=2 a.py":                                                  "--nodes=1 is not known",
 		"for d in $(nvidia-smi -L | grep -m2 -o 'MIG-[^)]*'); do CUDA_VISIBLE_DEVICES=$d a & done; wait": "exactly the job's devices",

@@ -100,14 +100,30 @@ func (l *lifter) unwrap() (python word, legacy bool, err error) {
 			return word{{text: "python"}}, false, nil
 		case name == "torchrun":
 			maps.Copy(l.plumbing, w.variables())
-			// torchrun starts the Python that it is installed with.
-			return append(w.without(len(name)), piece{text: "python", quoted: true}), false, nil
+			python, err = l.pythonBeside(w)
+			return python, false, err
 		default:
 			maps.Copy(l.plumbing, w.variables())
 			return l.readPython(written)
 		}
 	}
 	return nil, false, err
+}
+
+// pythonBeside returns the Python that torchrun is installed with. Only an environment's folder is sure
+// to hold both: pip's --user and system-wide folders have the scripts alone.
+func (l *lifter) pythonBeside(torchrun word) (word, error) {
+	folder := torchrun.without(len("torchrun"))
+	python := append(slices.Clone(folder), piece{text: "python", quoted: true})
+	switch shape := folder.shape(); {
+	case shape == "":
+	case !pattern(`(^|/)bin/$|\x00/$`).MatchString(shape), pattern(`\.local/bin/$|^(/usr(/local)?)?/bin/$`).MatchString(shape),
+		pattern(`USER_?BASE|user-base|^(\$\{?HOME\}?|~[\w.-]+)(/bin)?/$`).MatchString(folder.String()):
+		return nil, l.refuse("%s is not in an environment's bin folder, so the Python that it starts is not known", torchrun)
+	default:
+		l.job.notes.add(l.line, changed, "the workers run %s, which is taken to be beside torchrun; check that it is", python)
+	}
+	return python, nil
 }
 
 func isLookUpOfTorchrun(w word) bool {
@@ -275,7 +291,7 @@ func conjuncts(stmt *syntax.Stmt) []*syntax.Stmt {
 // required, its failure kept torchrun from starting.
 func (l *lifter) keepStatement(stmt *syntax.Stmt, required bool) error {
 	const repeatable = "cd source . module ml conda mamba micromamba export unset set ulimit umask mkdir echo printf [ test true " + lookUps
-	if !l.scope.perTask || len(l.assigns) > 0 || stmt.Background || writesFiles(stmt) || !callsOnly(stmt, repeatable) ||
+	if !l.scope.perTask || len(l.assigns) > 0 || stmt.Background || writesFiles(stmt) || !callsOnly(stmt, repeatable) || makesNewFolder(stmt) ||
 		pattern(`\bsed\b.* -\w*i|\b(conda|mamba|micromamba) +(create|install|update|remove|env|init|run)\b`).MatchString(textOf(l.scope.text, stmt)) {
 		return l.refuse("%q runs before torchrun on each node, and might not be safe to run for each worker", firstLine(textOf(l.scope.text, stmt)))
 	}

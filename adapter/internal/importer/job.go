@@ -72,7 +72,7 @@ func (j *job) yaml() string {
 			title = ""
 			switch {
 			case !inResources:
-				w.line(1, "- "+scalar(sbatchopt.Word(d.Option)), d)
+				w.line(1, "- "+scalar(sbatchItem(d.Option)), d)
 			case d.HasValue:
 				w.line(1, d.key+": "+scalar(d.Value), d)
 			default:
@@ -120,6 +120,19 @@ func (j *job) yaml() string {
 		top.comments(0, d.comments())
 	}
 	return top.String() + w.String()
+}
+
+// sbatchItem writes an option for the key sbatch, which takes " -" outside quotes for a second option,
+// and removes the quotes around a value.
+func sbatchItem(option plan.Option) string {
+	if pattern(`(?s) -|^(".*"|'.*')$`).MatchString(option.Value) {
+		if !strings.Contains(option.Value, "'") {
+			option.Value = "'" + option.Value + "'"
+		} else if !strings.Contains(option.Value, `"`) {
+			option.Value = `"` + option.Value + `"`
+		}
+	}
+	return sbatchopt.Word(option)
 }
 
 func (w *writer) launch(l *launch) {

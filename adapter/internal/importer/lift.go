@@ -48,9 +48,9 @@ type lifter struct {
 	removed          map[int]bool
 	added            map[int][]string // lines in front of a statement
 	savedAs          map[string]string
-	made             names  // the variables of those lines
-	needed, plumbing names  // read by launch's keys; read for the rendezvous or the search for a checkpoint
-	forwarded        string // the signal that a trap passed on
+	made             names             // the variables of those lines
+	needed, plumbing names             // read by launch's keys; read for the rendezvous or the search for a checkpoint
+	forwarded        map[string]string // the signals that traps passed on, by those that they caught
 }
 
 func (l *lifter) refuse(format string, args ...any) error { return problemf(l.line, format, args...) }
@@ -76,6 +76,7 @@ func lift(s *source, j job, whole *problem) (*job, error) {
 	l := &lifter{
 		source: s, job: &j, launch: j.launch, markers: map[string]*ref{}, passed: map[string]*variable{}, arrays: names{},
 		removed: map[int]bool{}, added: map[int][]string{}, savedAs: map[string]string{}, made: names{}, needed: names{}, plumbing: names{},
+		forwarded: map[string]string{},
 	}
 	if l.oneShell = whole != nil; l.oneShell {
 		j.notes.add(whole.Line, kept, "the script stays in one piece in command, around 'launch train', since %s", whole.Text)
@@ -113,7 +114,9 @@ func lift(s *source, j job, whole *problem) (*job, error) {
 			return nil, l.refuse("the script cannot be cut at this line")
 		}
 	}
-	l.takeSignal()
+	if err := l.takeSignal(); err != nil {
+		return nil, err
+	}
 	l.noteEnvironment()
 	l.warnOfSourcing()
 	return &j, nil
@@ -126,6 +129,7 @@ func (l *lifter) split(call *syntax.CallExpr) error {
 	}
 	l.saveArrays()
 	l.prune()
+	l.exportForWorkers()
 	l.writeSetup()
 	return nil
 }
@@ -226,6 +230,9 @@ func (l *lifter) findLaunch() (*syntax.CallExpr, error) {
 
 // runSetup follows the statements before the launch, and refuses those that setup cannot stand in for.
 func (l *lifter) runSetup() error {
+	if err := l.checkLateTraps(); err != nil {
+		return err
+	}
 	l.options = l.firstLineOptions()
 	l.nounsetAt = map[int]bool{0: l.options.nounset}
 	for i, stmt := range l.stmts[:l.at] {
@@ -343,19 +350,4 @@ func (l *lifter) liftTorchrun(call *syntax.CallExpr) error {
 		l.job.notes.add(l.line, changed, "bash no longer reads the values of variables a second time, which matters only if they hold quotes or $")
 	}
 	return nil
-}
-
-func (l *lifter) takeSignal() {
-	d, given := l.job.own["signal"]
-	name, grace, batchOnly, ok := l.job.requestedSignal()
-	switch {
-	case ok && batchOnly && l.forwarded != "":
-		l.job.setSignal(l.forwarded, grace)
-	case ok && batchOnly:
-		l.job.setSignal("TERM", grace)
-	case ok:
-		l.job.setSignal(name, grace)
-	case given:
-		l.job.notes.add(d.Line, dropped, "--signal=%s has no counterpart; see the key signal", d.Value)
-	}
 }

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -45,6 +46,7 @@ func (l *lifter) replaceNested(call *syntax.CallExpr) error {
 		return l.refuse("exec ends the script from inside a condition or a block")
 	}
 	l.saveArrays()
+	l.exportForWorkers()
 	var out strings.Builder
 	at := l.body
 	for i, stmt := range l.stmts {
@@ -63,4 +65,23 @@ func (l *lifter) replaceNested(call *syntax.CallExpr) error {
 
 func (l *lifter) oneShellPreamble() string {
 	return l.initialOptions().restore() + "set -a  # the workers read this script's variables\n"
+}
+
+// exportForWorkers exports what the launch reads, where the script or a file that it sources may have
+// undone the preamble's set -a. The end of setup does that for a script that is cut.
+func (l *lifter) exportForWorkers() {
+	if !l.oneShell || !pattern(`\bset\s[^\n;]*\+(\w*a|o +allexport)`).MatchString(l.text) &&
+		!slices.ContainsFunc(l.declarations, func(stmt *syntax.Stmt) bool { return calls(stmt, "source . eval") }) {
+		return
+	}
+	read := maps.Clone(l.needed)
+	if file, err := parse(l.launch.command.bash); err == nil {
+		maps.Copy(read, mentioned(file))
+	}
+	list := slices.DeleteFunc(read.sorted(), func(name string) bool {
+		return !pattern(`^`+identifier+`$`).MatchString(name) || differsPerWorker(name) || l.arrays[name] || pattern(`^(SLURM|DISPATCH)_`).MatchString(name)
+	})
+	if len(list) > 0 {
+		l.added[l.at] = append(l.added[l.at], "export "+strings.Join(list, " ")+"  # for the workers, even after a set +a")
+	}
 }

@@ -126,6 +126,20 @@ func (l *lifter) carrier(s *search) (name, flag string, stmts []int) {
 
 // testsOnly reports whether every test in a statement asks just whether the search found something.
 func (l *lifter) testsOnly(stmt *syntax.Stmt, name string) bool {
+	for _, inner := range find[*syntax.Stmt](stmt) {
+		switch cmd := inner.Cmd.(type) {
+		case *syntax.CallExpr, *syntax.DeclClause, *syntax.TestClause, *syntax.IfClause, *syntax.Block:
+		case *syntax.BinaryCmd:
+			if cmd.Op != syntax.AndStmt && (cmd.Op != syntax.OrStmt || !isMessage(cmd.Y)) {
+				return false
+			}
+		default:
+			return false // such as (( )), case and loops, which have conditions of their own
+		}
+		if inner.Negated || inner.Background {
+			return false
+		}
+	}
 	var tests []string
 	for _, test := range find[*syntax.TestClause](stmt) {
 		tests = append(tests, strings.Split(textOf(l.text, test.X), "&&")...)
@@ -182,8 +196,11 @@ func (l *lifter) convertSearch(s *search) (why string) {
 	if l.exported[s.name] || l.exported[carrier] {
 		return "its result is exported, so the program may read it"
 	}
-	if l.feeding(s.root.variables()).meets(names{"SLURM_JOB_ID": true, "SLURM_JOBID": true}) {
-		return "its folder is named after the Slurm job, and dispatch goes on in new jobs"
+	if l.rootMayChange(s) {
+		return "its folder may be another in each Slurm job, as one named after the job or the time is, and dispatch goes on in new jobs"
+	}
+	if first := s.root[0]; !first.quoted && strings.HasPrefix(first.text, "~") {
+		return "its folder is in a user's home, which only a shell can find"
 	}
 	if since := l.driftSince(s.stmt); since.touches(l.batch.variables[s.name].items[0].only()) || since.named["PWD"] && !strings.HasPrefix(s.root.resolveValue().shape(), "/") {
 		return "its folder may be another by the time of the launch"
@@ -219,6 +236,41 @@ func (l *lifter) convertSearch(s *search) (why string) {
 		l.job.notes.add(line, changed, "with checkpoint, the work goes on in a new Slurm job after a time limit, preemption or a lost node; recovery.maxJobs: 1 turns that off")
 	}
 	return ""
+}
+
+// rootMayChange reports whether the search's folder may be another when the script runs again.
+func (l *lifter) rootMayChange(s *search) bool {
+	read, sources := s.root.variables(), []syntax.Node{}
+	for _, p := range s.root {
+		if p.ref != nil {
+			sources = append(sources, p.ref.node)
+		}
+	}
+	if !strings.HasPrefix(s.root.resolveValue().shape(), "/") {
+		for _, stmt := range l.stmts[:s.stmt] {
+			for _, call := range find[*syntax.CallExpr](stmt) {
+				if among("cd pushd", commandName(call)) {
+					sources = append(sources, call)
+					maps.Copy(read, mentioned(call))
+				}
+			}
+		}
+	}
+	read = l.feeding(read)
+	for _, stmt := range l.stmts[:s.stmt] {
+		if targets(stmt).meets(read) {
+			sources = append(sources, stmt)
+		}
+	}
+	const (
+		changing = `^(\$|SLURM_(JOB_?ID|ARRAY_JOB_ID|RESTART_COUNT|JOB_(START|END)_TIME|TASK_PID|(JOB_)?NODELIST|TMPDIR)|SLURMD_NODENAME|` +
+			`S?RANDOM|BASHPID|PPID|SECONDS|EPOCH(SECONDS|REALTIME)|HOSTNAME|TMPDIR)$`
+		steady = "cd pwd dirname basename realpath readlink echo printf whoami id git cat head tail cut tr sed awk grep expr bc jq yq true"
+	)
+	return slices.ContainsFunc(read.sorted(), pattern(changing).MatchString) || slices.ContainsFunc(sources, func(node syntax.Node) bool {
+		return pattern(`%\(.*\)T|/dev/u?random|/random/uuid`).MatchString(textOf(l.text, node)) ||
+			slices.ContainsFunc(find[*syntax.CmdSubst](node), func(inner *syntax.CmdSubst) bool { return !callsOnly(inner, steady) })
+	})
 }
 
 // ruleFor chooses the strictest rule for a complete save that the script gives evidence for.

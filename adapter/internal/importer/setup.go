@@ -9,81 +9,6 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// takeTrap drops a trap whose work dispatch does.
-func (l *lifter) takeTrap(i int) error {
-	stmt := l.stmts[i]
-	args := callTo(stmt, "trap").Args[1:]
-	if len(args) > 0 && args[0].Lit() == "--" {
-		args = args[1:]
-	}
-	if len(args) < 2 {
-		return nil
-	}
-	action, conditions := l.batch.word(args[0]), names{}
-	for _, arg := range args[1:] {
-		conditions[strings.ToUpper(l.batch.word(arg).shape())] = true
-	}
-	if action.shape() == "" || action.shape() == "-" || len(conditions) == 1 && conditions["ERR"] {
-		return nil
-	}
-	if l.nested && !conditions["EXIT"] {
-		return problemf(lineOf(stmt), "this trap acts on a torchrun that is inside a condition or a block")
-	} else if l.nested {
-		return nil
-	}
-	file, err := parse(action.String())
-	if err != nil {
-		return problemf(lineOf(stmt), "this trap's action cannot be parsed")
-	}
-	// The handler is the action and the functions that it calls.
-	handler, code, own := l.withFunctions(file), action.String(), []int{i}
-	allowed := "echo printf date trap kill pkill scancel wait sleep exit return true : [ test scontrol sbatch"
-	for _, node := range handler[1:] {
-		name := node.(*syntax.Stmt).Cmd.(*syntax.FuncDecl).Name.Value
-		code, own, allowed = code+"\n"+textOf(l.text, node), append(own, l.functions[name]), allowed+" "+name
-	}
-	if conditions["EXIT"] || conditions["0"] {
-		if pattern(`\$[?!$]|\b(jobs|wait|exit|sbatch|requeue|SECONDS)\b|kill( +-\S+)* +[0%]`).MatchString(code) || l.oneShell {
-			return l.keepWhole(stmt, "this EXIT trap depends on the batch shell, or on how the launch ended")
-		}
-		l.job.notes.add(lineOf(stmt), kept, "the EXIT trap stays in setup, and runs after teardown")
-		return nil
-	}
-	if slices.ContainsFunc(handler, func(node syntax.Node) bool { return !callsOnly(node, allowed) || writesFiles(node) }) ||
-		pattern(`\bscontrol +[^r ]`).MatchString(code) || strings.Contains(code, "sbatch") && !pattern(`sbatch[^\n]*(\$0|\$\{0|BASH_SOURCE)`).MatchString(code) {
-		return problemf(lineOf(stmt), "this trap does more than requeue the job or pass a signal on")
-	}
-	for _, at := range own {
-		if at > l.at || at != i && l.isCalled(at, own) {
-			continue
-		}
-		l.removed[at] = true
-		maps.Copy(l.plumbing, mentioned(l.stmts[at]))
-	}
-	if sent := pattern(`\b(?:p?kill +-(?:s +)?|scancel[^\n]*(?:--signal[= ]|-s *))(?:SIG)?(TERM|INT|HUP|USR[12])\b`).FindStringSubmatch(code); sent != nil {
-		l.forwarded = sent[1]
-	}
-	if pattern(`scontrol +requeue|sbatch`).MatchString(code) {
-		l.job.goOn(lineOf(stmt), "the requeue")
-		l.job.notes.add(lineOf(stmt), dropped, "the requeue trap, since dispatch queues the next job itself")
-	} else {
-		l.job.notes.add(lineOf(stmt), dropped, "the trap, since dispatch passes the signal to the workers itself")
-	}
-	return nil
-}
-
-// isCalled reports whether a statement that is not among except may call the function declared at.
-func (l *lifter) isCalled(at int, except []int) bool {
-	name := l.stmts[at].Cmd.(*syntax.FuncDecl).Name.Value
-	for i, stmt := range l.stmts {
-		if !slices.Contains(except, i) && !l.removed[i] && (callTo(stmt, "trap") == nil || strings.Contains(textOf(l.text, stmt), "EXIT")) &&
-			strings.Contains(textOf(l.text, stmt), name) {
-			return true
-		}
-	}
-	return false
-}
-
 // isPure reports whether a statement has no effect but on its variables.
 func (l *lifter) isPure(stmt *syntax.Stmt) bool {
 	const more = " echo printf true ls find shuf seq comm ss uniq date nvidia-smi"
@@ -117,6 +42,9 @@ func (l *lifter) feeding(seeds names) names {
 	return all
 }
 
+// ofTheRendezvous matches the whole names that scripts give to the parts of torchrun's command line.
+const ofTheRendezvous = `(?i)^(RDZV_\w+|(MASTER|HEAD)(_?NODE)?(_?(ADDR|ADDRESS|IP|HOST|HOSTNAME|NAME|PORT))?|LAUNCHER|CMD)$`
+
 // prune removes the variables that only fed what was lifted, and the messages that would now mislead.
 func (l *lifter) prune() {
 	for _, name := range launcherSets[len(launcherSets)-2:] {
@@ -129,7 +57,7 @@ func (l *lifter) prune() {
 	for name := range seeds {
 		// A program may read whatever is exported, but the workers get these anew.
 		if l.batch.variables[name] != nil && name != "@" && (!l.exported[name] || slices.Contains(launcherSets, name) ||
-			plumbing[name] && pattern(`(?i)RDZV|MASTER|HEAD|LAUNCHER|^CMD$`).MatchString(name)) {
+			plumbing[name] && pattern(ofTheRendezvous).MatchString(name)) {
 			dead[name] = true
 		}
 	}

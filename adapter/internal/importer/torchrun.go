@@ -125,6 +125,25 @@ func (l *lifter) choosesDevices() bool {
 	return pattern(`(?m)^[^#\n]*\b(CUDA|ROCR|HIP)_VISIBLE_DEVICES=`).MatchString(l.text) || l.passed[visibleDevices] != nil || l.batch.variables[visibleDevices] != nil
 }
 
+// mayBeKeyword reports whether the script shows a way for a value to be one of torchrun's words for a count.
+func (l *lifter) mayBeKeyword(value word, seen names) bool {
+	if among("auto gpu cpu xpu", value.shape()) {
+		return true
+	}
+	r := value.only()
+	if r == nil {
+		return false
+	}
+	if pattern(`\b(echo|printf) +["']?(auto|[gcx]pu)\b`).MatchString(r.src) {
+		return true
+	}
+	others := []word{r.fallback}
+	if !seen[r.name] {
+		seen[r.name], others = true, append(others, l.everAssigned[r.name]...)
+	}
+	return slices.ContainsFunc(others, func(other word) bool { return l.mayBeKeyword(other, seen) })
+}
+
 func (l *lifter) takeProcesses(value word) (err error) {
 	hasGPUs := slices.ContainsFunc([]string{"gres", "gpus", "gpus-per-node", "gpus-per-task"}, func(option string) bool {
 		_, ok := l.job.asked.Get(option)
@@ -144,6 +163,8 @@ func (l *lifter) takeProcesses(value word) (err error) {
 		// The default is one for each visible GPU.
 	case isLiteral:
 		return l.refuse("--nproc-per-node=%s has no counterpart in launch", text)
+	case l.mayBeKeyword(value, names{}):
+		return l.refuse("--nproc-per-node=%s may be a word such as auto or gpu, and launch needs a number", value)
 	default:
 		// The name that the user gave the value reads better than one made up for its expression.
 		if r != nil && len(value[len(value)-1].via) > 0 {

@@ -72,6 +72,14 @@ func toDescriptor(r *syntax.Redirect) bool {
 	return r.Op == syntax.DplOut && pattern(`^(\d+|-)$`).MatchString(r.Word.Lit())
 }
 
+// makesNewFolder reports whether node has a mkdir without -p, which fails when it runs again.
+func makesNewFolder(node syntax.Node) bool {
+	return slices.ContainsFunc(find[*syntax.CallExpr](node), func(call *syntax.CallExpr) bool {
+		return commandName(call) == "mkdir" &&
+			!slices.ContainsFunc(call.Args, func(arg *syntax.Word) bool { return pattern(`^(-v?p|--parents)`).MatchString(arg.Lit()) })
+	})
+}
+
 func startsBackground(stmt *syntax.Stmt) bool {
 	return slices.ContainsFunc(find[*syntax.Stmt](stmt), func(inner *syntax.Stmt) bool { return inner.Background })
 }
@@ -117,13 +125,12 @@ func (n names) meets(other names) bool {
 
 const identifier = `[A-Za-z_]\w*`
 
-// inArithmetic returns the variables that arithmetic in node names without a $.
-func inArithmetic(root syntax.Node) names {
-	found := names{}
+// arithmeticNames returns the variables that arithmetic in node names without a $.
+func arithmeticNames(root syntax.Node) (found []*syntax.Lit) {
 	add := func(expression syntax.Node) {
 		for _, lit := range find[*syntax.Lit](expression) {
 			if pattern(`^` + identifier + `$`).MatchString(lit.Value) {
-				found[lit.Value] = true
+				found = append(found, lit)
 			}
 		}
 	}
@@ -146,13 +153,35 @@ func inArithmetic(root syntax.Node) names {
 
 // expanded returns the variables and parameters that the shell which runs node reads.
 func expanded(node syntax.Node) names {
-	found := inArithmetic(node)
+	found := names{}
+	for _, lit := range arithmeticNames(node) {
+		found[lit.Value] = true
+	}
 	for _, parameter := range find[*syntax.ParamExp](node) {
 		if parameter.Param != nil {
 			found[parameter.Param.Value] = true
 		}
 	}
 	return found
+}
+
+// renamed returns the text of a file with other names for some of the variables that it reads.
+func renamed(text string, file *syntax.File, to map[string]string) string {
+	reads := map[int]string{}
+	for _, parameter := range find[*syntax.ParamExp](file) {
+		if parameter.Param != nil {
+			reads[int(parameter.Param.Pos().Offset())] = parameter.Param.Value
+		}
+	}
+	for _, lit := range arithmeticNames(file) {
+		reads[int(lit.Pos().Offset())] = lit.Value
+	}
+	for _, at := range slices.Backward(slices.Sorted(maps.Keys(reads))) {
+		if name := reads[at]; to[name] != "" && strings.HasPrefix(text[at:], name) {
+			text = text[:at] + to[name] + text[at+len(name):]
+		}
+	}
+	return text
 }
 
 // mentioned adds to expanded those that another shell or program may be told to read.

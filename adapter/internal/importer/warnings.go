@@ -80,14 +80,14 @@ func (l *lifter) noteEnvironment() {
 
 // warnOfSourcing names the variables whose values went into the job file, though a sourced file may replace them.
 func (l *lifter) warnOfSourcing() {
-	folded := l.feeding(mentioned(l.stmts[l.at]))
+	folded, inCommand := l.feeding(mentioned(l.stmts[l.at])), pattern(`\w+`).FindAllString(l.launch.command.bash, -1)
 	for i, stmt := range l.stmts[:l.at] {
 		if !l.mayRead(stmt, "") {
 			continue
 		}
 		doubtful := slices.DeleteFunc(folded.sorted(), func(name string) bool {
 			v := l.batch.variables[name]
-			return v == nil || !v.known || v.stmt > i || l.needed[name] || strings.Contains(l.launch.command.bash, name)
+			return v == nil || !v.known || v.stmt > i || l.needed[name] || slices.Contains(inCommand, name)
 		})
 		if len(doubtful) > 0 {
 			l.job.notes.add(lineOf(stmt), warning, "if this line changes %s, the launch no longer follows: it has the script's own values", strings.Join(doubtful, ", "))
