@@ -16,6 +16,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/plan"
 	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/status"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/placeholder"
@@ -96,12 +97,14 @@ func holder(dir string) (*claim, int, error) {
 	}
 	dir = filepath.Join(dir, strconv.Itoa(highest))
 	// Whoever made the folder a moment ago is about to fill it.
-	for range 50 {
+	for try := range 50 {
 		var held claim
 		if record.Read(filepath.Join(dir, "claim.json"), &held) == nil {
-			return &held, highest, nil
-		}
-		if info, err := os.Stat(dir); err != nil || time.Since(info.ModTime()) > time.Minute {
+			// After "launch train && dispatch submit" in a shell, the shell is about to let go.
+			if held.ShellJob == "" || held.ShellJob != slurm.OwnJob() || try >= 20 {
+				return &held, highest, nil
+			}
+		} else if info, err := os.Stat(dir); err != nil || time.Since(info.ModTime()) > time.Minute {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)

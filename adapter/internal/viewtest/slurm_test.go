@@ -34,6 +34,9 @@ command: [srun, hostname]
 	u.sees("dispatch shell shell.yaml --set setup=false -- echo ran", 1, "setup failed", "!ran\n")
 	u.sees(`echo 'echo "[$FROM_ENV]"' | dispatch shell shell.yaml --set setup=false`, 0, "this shell is without it", "[shell $(x)]")
 
+	u.WriteFile("trial.yaml", "launch: {train: {command: 'SLURM_JOB_ID= dispatch submit trial.yaml'}, checkpoint: {root: trial, framework: hf}}")
+	u.sees("dispatch shell trial.yaml -- launch train", 64, "is in use by 'launch train' in a dispatch shell")
+
 	u.MustRun("bash", "-c", buildImage)
 	const contained = `dispatch shell shell.yaml --set 'container={image: image, args: [--contain, --cleanenv]}' `
 	u.sees(`echo 'echo "in $APPTAINER_NAME: $FROM_ENV $CUDA_VISIBLE_DEVICES"; exit 7' | `+contained, 7, "in image: shell $(x) 0,1\n")
