@@ -269,7 +269,9 @@ func actions(unit *status.Unit) []string {
 		text := fmt.Sprintf("attempt %d (%s): ", attempt.Number, attempt.Ending.Reason)
 		if i+1 == len(attempts) {
 			decision := attempt.Decision
-			if unit.Done {
+			if unit.Done && unit.State == status.Cancelled {
+				decision = "stopped"
+			} else if unit.Done {
 				_, decision, _ = strings.Cut(strings.TrimPrefix(unit.Message, attempt.Ending.Message), "; ")
 				decision = strings.TrimSuffix("stopped; "+decision, "; ")
 			}
