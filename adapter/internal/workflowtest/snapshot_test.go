@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"dispatch-slurm/testdata/cluster"
 )
@@ -66,13 +67,20 @@ mkdir -p plots; echo "$DISPATCH_ATTEMPT" >plots/loss; TRAIN='--wait 7:never'
 	run = s.submitText(`{workdir: large, snapshot: true, command: "touch late; kill -9 $PPID"}`)
 	s.finish(run, 75, "failed")
 	s.holds(s.MustRun("dispatch", "status", run), "newest files may be only in")
+}
 
-	// A standby that has nothing to run returns what the job before it could not.
-	if !s.IsReal() {
-		run = s.submitText(`{workdir: large, snapshot: true, recovery: {maxJobs: 2}, command: "echo saved >later; until [ -e ~/die ]; do sleep 0.05; done;
-  kill -STOP $PPID; touch $DISPATCH_RUN_DIR/round-1/cancel; kill -9 $PPID"}`)
-		s.Eventually("the standby is queued", func() bool { return s.units(run)[0].Standby != "" })
-		s.WriteFile("die", "")
-		s.WaitForText("large/later", "saved")
-	}
+// The supervisor dies unaware of a cancel, so its standby has nothing to run.
+func TestAStandbyReturnsWhatTheJobBeforeItCouldNot(t *testing.T) {
+	t.Parallel()
+	s := open(t, cluster.Fake, cluster.Options{KillWait: 100 * time.Millisecond})
+	run := s.submitText(`snapshot: true
+recovery: {maxJobs: 2}
+command: |
+  echo saved >result
+  until [ -e ~/die ]; do sleep 0.05; done
+  kill -STOP $PPID; touch "$DISPATCH_RUN_DIR/round-1/cancel"; kill -9 $PPID
+`)
+	s.Eventually("the standby is queued", func() bool { return s.units(run)[0].Standby != "" })
+	s.WriteFile("die", "")
+	s.WaitForText("result", "saved")
 }
