@@ -1,15 +1,12 @@
 package checkpoint
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -113,7 +110,13 @@ func (st *Store) saveNamed(name string) (s *save, matches bool) {
 		}
 	}
 	if finder, ok := st.framework.(stepFinder); ok && s.step == UnknownStep {
-		s.step = finder.stepInName(name)
+		s.step, s.guessed = finder.stepInName(name), st.config.Framework == "manual"
+	}
+	if st.config.Framework == "dcp" && st.config.Pattern == "" && matches {
+		s.step, s.guessed = guessStep(name), true
+	}
+	if st.config.Framework == "manual" && st.config.Pattern == "" {
+		s.guessed = true
 	}
 	s.numbered = s.step != UnknownStep
 	return s, matches
@@ -125,55 +128,6 @@ func (st *Store) findStep(s *save) (err error) {
 		s.step, err = finder.stepInside(s)
 	}
 	return err
-}
-
-// newestFirst returns the saves ordered by step. Time settles ties, and places saves with no step.
-func (st *Store) newestFirst() ([]*save, error) {
-	found, err := st.find()
-	if err != nil {
-		return nil, err
-	}
-	if err := each(len(found), func(i int) error { return st.findStep(found[i]) }); err != nil {
-		return nil, err
-	}
-	var failure error
-	byTime := func(a, b *save) int {
-		failure = cmp.Or(failure, a.load(), b.load())
-		return b.newest().Compare(a.newest())
-	}
-	slices.SortFunc(found, func(a, b *save) int {
-		if a.step != b.step {
-			return cmp.Compare(b.step, a.step)
-		}
-		return cmp.Or(byTime(a, b), strings.Compare(b.name, a.name))
-	})
-	split := slices.IndexFunc(found, func(s *save) bool { return s.step == UnknownStep })
-	if split < 0 {
-		return found, failure
-	}
-	var ordered []*save
-	stepped, stepless := found[:split], found[split:]
-	for len(stepped) > 0 && len(stepless) > 0 {
-		if byTime(stepless[0], stepped[0]) < 0 {
-			ordered, stepless = append(ordered, stepless[0]), stepless[1:]
-		} else {
-			ordered, stepped = append(ordered, stepped[0]), stepped[1:]
-		}
-	}
-	return slices.Concat(ordered, stepped, stepless), failure
-}
-
-// unmatched names a folder in the root that looks like a save, for when the patterns found none.
-func (st *Store) unmatched() string {
-	entries, _ := os.ReadDir(st.config.Root)
-	for _, entry := range slices.Backward(entries) {
-		name := entry.Name()
-		numbered := entry.IsDir() && name != strings.TrimRight(name, digits)
-		if !strings.HasPrefix(name, ".") && (numbered || holdsTensors(name)) {
-			return name
-		}
-	}
-	return ""
 }
 
 const digits = "0123456789"

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"dispatch-slurm/launcher/launchfile"
 )
@@ -147,6 +148,23 @@ func TestLightningOrder(t *testing.T) {
 	r.resolves(Request{}, "epoch=0-step=20.ckpt", "last.ckpt: the file is truncated")
 }
 
+func TestLightningPassesOverBareWeights(t *testing.T) {
+	const bare = "ema.ckpt: the file has only weights"
+	for _, full := range []string{lightningSave(200), torchZip(2, "adam", "param_groups")} {
+		r := newRoot(t, launchfile.Checkpoint{Framework: "lightning"})
+		r.write(".", tree{"ema.ckpt": tensors})
+		r.resolves(Request{}, "ema.ckpt") // there is nothing better, and now it is published
+		r.clock = r.clock.Add(-time.Hour)
+		r.write(".", tree{"full.ckpt": full})
+		w := r.Watch(r.resolves(Request{}, "full.ckpt", bare))
+		r.write(".", tree{"ema.ckpt": tensors})
+		polls(t, w.Finish)
+		_, err := r.Commit(r.at("ema.ckpt"), 0)
+		must(t, err)
+		r.resolves(Request{}, "ema.ckpt")
+	}
+}
+
 func TestGenericRule(t *testing.T) {
 	config := launchfile.Checkpoint{Framework: "generic", Complete: []string{"rank*.pt", "state-{step}.json", "DONE"}}
 	testRule(t, config, "checkpoint-007", tree{"rank0.pt": tensors, "state-7.json": "{}", "DONE": "", "data.bin": ""}, []ruleCase{
@@ -179,6 +197,24 @@ func TestGenericLatest(t *testing.T) {
 		if got := r.resolves(Request{}, "iter_0000010", "iter_0000030", "iter_0000020"); strings.Join(got.Args, "|") != "--step=10|iter_0000010" {
 			t.Errorf("got %q", got.Args)
 		}
+	}
+}
+
+func TestASaveThatLatestNeverNamedStaysIncomplete(t *testing.T) {
+	for _, watch := range []bool{false, true} {
+		r := newRoot(t, launchfile.Checkpoint{Framework: "generic", Pattern: "iter_{step}", Latest: "latest"})
+		r.write(".", tree{"iter_20/0.pt": tensors, "iter_20/1.pt": tensors, "latest": "20"})
+		r.write(".", tree{"iter_23/0.pt": tensors, "iter_25/0.pt": tensors, "iter_27/0.pt": tensors})
+		got := r.resolves(Request{ReadOnly: watch}, "iter_20", "iter_27", "iter_25", "iter_23: latest still says")
+		if watch {
+			r.Watch(got)
+		}
+		r.write(".", tree{"iter_30/0.pt": "PK", "latest": "30"})
+		r.resolves(Request{}, "iter_20", "iter_30", "iter_27", "iter_25", "iter_23: it was left unfinished")
+		r.write("iter_25", tree{"0.pt": tensors, "1.pt": tensors})
+		r.resolves(Request{}, "iter_25", "iter_30", "iter_27")
+		r.write(".", tree{"latest": "27"})
+		r.resolves(Request{}, "iter_27", "iter_30")
 	}
 }
 

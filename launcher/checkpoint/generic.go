@@ -76,14 +76,19 @@ func (g generic) check(s *save, e *evidence) error {
 			return err
 		}
 	}
-	if g.latest == "" {
-		return nil
+	if err := g.notResaved(s, e); err != nil || g.latest == "" {
+		return err
 	}
 	name, step, err := g.readLatest()
-	if err == nil && !isNamed(s, name, step) && (!s.numbered || step < s.step) {
+	switch {
+	case err != nil || isNamed(s, name, step):
+		return err
+	case !s.numbered || step < s.step:
 		return flawf("%s still says %.80q", g.latest, name)
+	case e.leftover:
+		return flawf("it was left unfinished, and %s has gone past it%s", g.latest, vouchHint)
 	}
-	return err
+	return nil
 }
 
 // readLatest returns what the latest file says, and the number at its end.

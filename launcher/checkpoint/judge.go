@@ -49,7 +49,14 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 		return err
 	}
 	published := v.publication
+	st.dateBy(s, published)
 	unchanged := published != nil && published.Rule == st.rule() && slices.Equal(published.Files, s.files)
+	// Whether a file of weights will do depends on the other saves, so no record but a commit settles it.
+	if st.config.Framework == "lightning" && (!unchanged || !published.Vouched) {
+		if err := notBareWeights(s, e.all); err != nil {
+			return err
+		}
+	}
 	if unchanged && !published.Guessed {
 		v.current, e.worldSize = true, published.WorldSize
 		s.step = max(s.step, published.Step)
@@ -69,6 +76,10 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 	marker := st.framework.marker(s)
 	if v.beginning != nil && s.keeps(v.beginning.Leftover, marker) && !slices.Equal(v.beginning.Leftover, s.files) {
 		return flawf("it was being saved again, and %s is left from the time before%s", marker, vouchHint)
+	}
+	e.leftover = v.beginning != nil && slices.Equal(v.beginning.Leftover, s.files)
+	if published != nil {
+		e.published = published.Files
 	}
 	switch {
 	case e.worldSize > 0: // a watcher's own attempt is writing it

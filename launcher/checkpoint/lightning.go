@@ -2,9 +2,10 @@ package checkpoint
 
 import (
 	"encoding/binary"
-	"errors"
 	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -50,22 +51,81 @@ func (lightning) check(s *save, e *evidence) error {
 		}
 		return checkDCP(s, ".", e)
 	}
-	return s.parse(".", func(r *io.SectionReader) error {
-		if err := checkTorch(r); err != nil {
+	if err := s.parse(".", checkTorch); err != nil {
+		return err
+	}
+	c, err := lightningContent(s)
+	if err == nil && c == trainerWeights {
+		return flaw("the file has only weights (save_weights_only), and Lightning cannot resume from it")
+	}
+	return err
+}
+
+// content is what a save that is one file holds.
+type content int
+
+const (
+	// unknownContent is that of a folder, a torn file, or torch's old format, which is taken on trust.
+	unknownContent content = iota
+	trainingState
+	trainerWeights
+	// bareWeights has no optimizer and is not the Trainer's, like torch.save(model.state_dict()).
+	bareWeights
+)
+
+// lightningContent reads s once. It may be called while another goroutine judges s.
+func lightningContent(s *save) (content, error) {
+	s.scan.Do(func() {
+		err := s.parse(".", func(r *io.SectionReader) error {
+			var ours, resumable, optimizer bool
+			entries, err := scanTorch(r, func(t token) bool {
+				ours = ours || t.text == "pytorch-lightning_version"
+				optimizer = optimizer || t.text == "param_groups" || strings.HasPrefix(t.text, "optimizer")
+				resumable = t.text == "optimizer_states"
+				return !resumable
+			})
+			switch {
+			case err != nil || !entries["data.pkl"]:
+			case resumable, optimizer && !ours:
+				s.content = trainingState
+			case ours:
+				s.content = trainerWeights
+			default:
+				s.content = bareWeights
+			}
+			return err
+		})
+		if !isFlaw(err) {
+			s.scanErr = err
+		}
+	})
+	return s.content, s.scanErr
+}
+
+const errBareWeights = flaw("the file has only weights, while other saves have the optimizer's state too" + vouchHint)
+
+// notBareWeights returns a flaw for a file of weights among fuller saves. A program of Fabric's may
+// save nothing else, and then resumes from such files.
+func notBareWeights(s *save, all []*save) error {
+	if c, err := lightningContent(s); c != bareWeights {
+		return err
+	}
+	for _, other := range all {
+		c, err := lightningContent(other)
+		if err != nil {
 			return err
 		}
-		var ours, resumable bool
-		// A file in torch's old format is no zip, and is taken on trust.
-		_, _ = scanTorch(r, func(t token) bool {
-			ours = ours || t.text == "pytorch-lightning_version"
-			resumable = t.text == "optimizer_states"
-			return !resumable
-		})
-		if ours && !resumable {
-			return errors.New("has only weights (save_weights_only), and Lightning cannot resume from it")
+		if c == trainingState {
+			return errBareWeights
 		}
-		return nil
-	})
+		// Under FSDP and DeepSpeed, a save is a folder.
+		for _, marker := range []string{lightningMeta, "latest"} {
+			if _, err := os.Stat(filepath.Join(other.path, marker)); err == nil {
+				return errBareWeights
+			}
+		}
+	}
+	return nil
 }
 
 func (lightning) stepInName(name string) int64 {

@@ -72,6 +72,14 @@ func TestRealSaves(t *testing.T) {
 		}
 		cut(r, folder+"last.ckpt")
 		r.resolves(Request{}, folder+"epoch=0-step=2.ckpt", weights, folder+"last.ckpt: the file is truncated", folder+"epoch=0-step=4.ckpt")
+
+		const bare = "ema.ckpt: the file has only weights"
+		fabric := open(t, "fabric", "lightning", "")
+		ema := tree{"ema.ckpt": read(fabric, "ema.ckpt")}
+		fabric.write(".", ema)
+		fabric.resolves(Request{}, "last.ckpt", bare)
+		r.write(".", tree{"step=9.ckpt": gone, folder + "last.ckpt": gone, folder + "epoch=0-step=4.ckpt": gone}.with(ema))
+		r.resolves(Request{}, folder+"epoch=0-step=2.ckpt", bare)
 	})
 
 	t.Run("torch.save", func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -36,6 +37,10 @@ type publication struct {
 	// Guessed says that WorldSize is a lower bound, and that better evidence may overturn the verdict.
 	Guessed bool   `json:"guessed,omitempty"`
 	Files   []file `json:"files"`
+	// Saved is the save's time in Unix nanoseconds, if some of Files were added after it.
+	Saved int64 `json:"saved,omitempty"`
+	// Vouched says that it was committed.
+	Vouched bool `json:"vouched,omitempty"`
 }
 
 // A beginning records what a running attempt knew about a save that was not complete yet.
@@ -112,12 +117,27 @@ func (st *Store) writeRecord(kind, name string, record any) error {
 
 // publish records a save that was found complete.
 func (st *Store) publish(s *save, e evidence) error {
-	record := publication{recordVersion, st.rule(), s.step, time.Now().UTC(), e.worldSize, e.guessed, s.files}
+	record := publication{recordVersion, st.rule(), s.step, time.Now().UTC(), e.worldSize, e.guessed, s.files, 0, e.vouched}
+	if s.time().Before(s.newest()) {
+		record.Saved = s.time().UnixNano()
+	}
 	if err := st.writeRecord(publishedFolder, s.name, record); err != nil {
 		return fmt.Errorf("cannot record that %s is complete: %w", s.name, err)
 	}
 	os.Remove(st.recordPath(begunFolder, s.name))
 	return nil
+}
+
+// recordLeftover records what a save that was passed over holds, and returns the state to distrust.
+func (st *Store) recordLeftover(s *save) ([]file, error) {
+	record, _ := readRecord[beginning](st, begunFolder, s.name)
+	record = cmp.Or(record, &beginning{Version: recordVersion})
+	// Files that are half old and half new must not become the state that is trusted.
+	if s.keeps(record.Leftover, st.framework.marker(s)) || slices.Equal(record.Leftover, s.files) {
+		return record.Leftover, nil
+	}
+	record.Leftover = s.files
+	return s.files, st.writeRecord(begunFolder, s.name, record)
 }
 
 // cacheTime is longer than NFS goes on saying that a new file does not exist.

@@ -45,6 +45,8 @@ type Resolution struct {
 	request Request
 	saves   []*save // newest first
 	passed  int     // how many of saves come before the chosen one
+	// unmatched is what Warnings say is not taken for a save.
+	unmatched string
 }
 
 // UnusableError says that training cannot resume and must not start over. Another attempt would end
@@ -57,8 +59,17 @@ type UnusableError struct {
 func (e *UnusableError) Error() string { return e.message }
 
 // Resolve chooses the newest complete save, and publishes it if nobody has. No worker may be alive.
-// It looks no further than the save that it chooses. With an *UnusableError it still fills in Skipped.
+// Saves below the chosen one can cost only a warning. With an *UnusableError it still fills in Skipped.
 func (st *Store) Resolve(request Request) (Resolution, error) {
+	r, err := st.resolve(request)
+	// After a fallback, it is normal that lower steps were written later.
+	if err == nil && r.Checkpoint != nil && len(request.Avoid) == 0 {
+		r.Warnings = append(r.Warnings, st.disorder(r)...)
+	}
+	return r, err
+}
+
+func (st *Store) resolve(request Request) (Resolution, error) {
 	r := Resolution{request: request}
 	var err error
 	if r.saves, err = st.newestFirst(); err != nil {
@@ -67,7 +78,7 @@ func (st *Store) Resolve(request Request) (Resolution, error) {
 	own, avoided := 0, false
 	for i, s := range r.saves {
 		r.passed = i
-		v, err := st.judge(s, request.evidence(r.saves[i+1:]))
+		v, err := st.judge(s, request.evidence(r.saves, i))
 		switch {
 		case err != nil:
 			return r, err
@@ -90,7 +101,7 @@ func (st *Store) Resolve(request Request) (Resolution, error) {
 	// That a save is at fault is a guess. With none to fall back to, the program's own failure is the better report.
 	case avoided:
 		request.Avoid = nil
-		r, err = st.Resolve(request)
+		r, err = st.resolve(request)
 		r.Warnings = append(r.Warnings, "there is no earlier checkpoint to fall back to")
 		return r, err
 	// An attempt can tear one save. More than that were written whole, and the rule does not fit them.
@@ -100,9 +111,10 @@ func (st *Store) Resolve(request Request) (Resolution, error) {
 		return r, &UnusableError{r.Skipped, fmt.Sprintf("an earlier attempt had a checkpoint in %s, and now there is none; "+
 			"check that the file system is mounted, or submit the job anew to start from the beginning", st.config.Root)}
 	}
-	if name := st.unmatched(); name != "" && len(r.Skipped) == 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s holds %s, which is not taken for a save; if it is one, set checkpoint.pattern",
-			st.config.Root, name))
+	if len(r.Skipped) == 0 {
+		if r.unmatched = st.unmatched(); r.unmatched != "" {
+			r.Warnings = append(r.Warnings, st.unmatchedWarning(r.unmatched))
+		}
 	}
 	return r, nil
 }
@@ -125,6 +137,12 @@ func (st *Store) choose(r *Resolution, s *save, v verdict) error {
 	} else if st.choosesItself() && len(r.Skipped) > 0 {
 		r.Warnings = append(r.Warnings, "checkpoint.resumeArgs names no save, so the program may load one that was skipped")
 	}
+	// A script of the user's own has no Watcher to do this. A Watcher warns if it cannot be done.
+	if st.config.Latest != "" && !r.request.ReadOnly {
+		for _, passed := range r.saves[:r.passed] {
+			_, _ = st.recordLeftover(passed)
+		}
+	}
 	chosen := s.checkpoint()
 	r.Checkpoint, r.Args = &chosen, st.resumeArguments(s)
 	if !v.current && !r.request.ReadOnly {
@@ -145,13 +163,14 @@ func (st *Store) noneUsable(skipped []link.Skipped) error {
 		"repair one, or move them away to start from the beginning", st.config.Root, name, skipped[0].Reason, others)}
 }
 
-func (r Request) evidence(older []*save) evidence {
-	return evidence{present: r.WorldSize, leastPresent: r.MinWorldSize, older: older}
+// evidence is for saves[i].
+func (r Request) evidence(saves []*save, i int) evidence {
+	return evidence{present: r.WorldSize, leastPresent: r.MinWorldSize, older: saves[i+1:], all: saves}
 }
 
 func (r Request) avoids(s *save) bool {
 	return slices.ContainsFunc(r.Avoid, func(c link.Checkpoint) bool {
-		return c.Path == s.path && (c.Time.IsZero() || c.Time.Equal(s.newest()))
+		return c.Path == s.path && (c.Time.IsZero() || c.Time.Equal(s.time()) || c.Time.Equal(s.newest()))
 	})
 }
 
@@ -184,7 +203,7 @@ func (st *Store) List(request Request) ([]Entry, error) {
 	}
 	entries := make([]Entry, len(saves))
 	err = each(len(saves), func(i int) error {
-		v, err := st.judge(saves[i], request.evidence(saves[i+1:]))
+		v, err := st.judge(saves[i], request.evidence(saves, i))
 		if err == nil && !v.ignored {
 			entries[i] = entry(saves[i], v)
 		}

@@ -23,13 +23,24 @@ type save struct {
 	path     string
 	step     int64
 	numbered bool // the step is in the name
+	guessed  bool // and no pattern of the user's says which number it is
 
 	// Set by load.
 	loaded   bool
 	exists   bool
 	folder   bool
 	modified time.Time // of the file or folder itself
+	touched  time.Time // of the newest of files
 	files    []file    // sorted by name; a save that is one file has it under the name "."
+
+	// Set by date.
+	dated bool
+	saved time.Time // zero unless a publication tells
+
+	// Set by lightningContent.
+	scan    sync.Once
+	content content
+	scanErr error
 }
 
 // A file is what is remembered of one file in a save.
@@ -82,6 +93,9 @@ func (s *save) list() error {
 		return err
 	})
 	s.files = slices.DeleteFunc(files, func(f file) bool { return f.Name == "" })
+	if len(s.files) > 0 {
+		s.touched = newestOf(s.files)
+	}
 	return err
 }
 
@@ -153,7 +167,7 @@ func each(n int, do func(i int) error) error {
 
 // again returns the same save, not yet looked at.
 func (s *save) again() *save {
-	return &save{name: s.name, path: s.path, step: s.step, numbered: s.numbered}
+	return &save{name: s.name, path: s.path, step: s.step, numbered: s.numbered, guessed: s.guessed}
 }
 
 func lookup(files []file, name string) (file, bool) {
@@ -191,11 +205,15 @@ func (s *save) keeps(earlier []file, name string) bool {
 }
 
 func (s *save) newest() time.Time {
-	if len(s.files) == 0 {
-		return s.modified
-	}
-	return time.Unix(0, slices.MaxFunc(s.files, byModified).Modified)
+	return cmp.Or(s.touched, s.modified)
 }
+
+func newestOf(files []file) time.Time {
+	return time.Unix(0, slices.MaxFunc(files, byModified).Modified)
+}
+
+// time is when the save was written. Files that were added after it was published do not count.
+func (s *save) time() time.Time { return cmp.Or(s.saved, s.newest()) }
 
 // begun is the earliest time that the save is known to have existed.
 func (s *save) begun() time.Time {
@@ -208,7 +226,7 @@ func (s *save) begun() time.Time {
 func byModified(a, b file) int { return cmp.Compare(a.Modified, b.Modified) }
 
 func (s *save) checkpoint() link.Checkpoint {
-	return link.Checkpoint{Path: s.path, Step: s.step, Time: s.newest().UTC()}
+	return link.Checkpoint{Path: s.path, Step: s.step, Time: s.time().UTC()}
 }
 
 // clockSlack allows for nodes whose clocks differ, and for file systems that keep whole seconds.

@@ -52,6 +52,12 @@ type evidence struct {
 	present, leastPresent int
 	// older are the saves before this one, newest first.
 	older []*save
+	// all are the saves in the root, this one among them.
+	all []*save
+	// published is what the save held when it was last published, and watched when a Watcher last took note of it.
+	published, watched []file
+	// leftover says that the save is just as it was when an attempt passed it over.
+	leftover bool
 }
 
 // A flaw is the reason why a save is incomplete. Any other error leaves the question open.

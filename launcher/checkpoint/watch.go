@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +22,11 @@ type Watcher struct {
 	saves     map[string]*watched
 	warnings  []string
 	warned    map[string]bool
+	// searching says that no save has been seen, nor has a misplaced one been reported.
+	searching bool
+	polls     int
+	// suspect is what the last search found, and told what Resolve warned of.
+	suspect, told string
 }
 
 // watched is what a Watcher remembers of one save.
@@ -59,7 +65,7 @@ type Update struct {
 func (st *Store) Watch(r Resolution) *Watcher {
 	w := &Watcher{store: st, worldSize: r.request.WorldSize, saves: map[string]*watched{}, warned: map[string]bool{}}
 	if r.Checkpoint == nil {
-		w.firstOf = r.request.Job
+		w.firstOf, w.searching, w.told = r.request.Job, len(r.Skipped) == 0, r.unmatched
 	}
 	for i, s := range r.saves {
 		entry := &watched{save: s, done: i >= r.passed && s.numbered}
@@ -68,19 +74,11 @@ func (st *Store) Watch(r Resolution) *Watcher {
 			continue
 		}
 		entry.known, entry.seen = s.files, s.files
-		if i >= r.passed || !s.has(st.framework.marker(s)) {
-			continue
+		if i < r.passed && (s.has(st.framework.marker(s)) || st.config.Latest != "") {
+			var err error
+			entry.leftover, err = st.recordLeftover(s)
+			w.warnOfRecord(err)
 		}
-		entry.leftover = s.files
-		record, _ := readRecord[beginning](st, begunFolder, s.name)
-		record = cmp.Or(record, &beginning{Version: recordVersion})
-		// Files that are half old and half new must not become the state that is trusted.
-		if s.keeps(record.Leftover, st.framework.marker(s)) {
-			entry.leftover = record.Leftover
-			continue
-		}
-		record.Leftover = s.files
-		w.warnOfRecord(st.writeRecord(begunFolder, s.name, record))
 	}
 	return w
 }
@@ -98,6 +96,7 @@ func (w *Watcher) poll(last bool) (Update, error) {
 		return Update{}, err
 	}
 	var update Update
+	var published []*save
 	present := make(map[string]*watched, len(found))
 	for _, s := range found {
 		entry := w.saves[s.name]
@@ -108,12 +107,12 @@ func (w *Watcher) poll(last bool) (Update, error) {
 		if entry.done || !w.due(entry) && !last {
 			continue
 		}
-		complete, failure := w.look(entry, s, last)
+		complete, failure := w.look(entry, s, found, last)
 		if failure != nil {
 			entry.stamp, err = [3]file{}, cmp.Or(err, failure)
 		}
 		if complete {
-			update.Published = append(update.Published, s.checkpoint())
+			published = append(published, s)
 		}
 	}
 	for name, entry := range w.saves {
@@ -123,7 +122,11 @@ func (w *Watcher) poll(last bool) (Update, error) {
 	}
 	w.saves = present
 	w.warnOfMisfits()
-	slices.SortFunc(update.Published, func(a, b link.Checkpoint) int { return cmp.Or(cmp.Compare(a.Step, b.Step), a.Time.Compare(b.Time)) })
+	w.warnOfMisplaced(last)
+	published, _ = w.store.order(published) // which cannot fail on saves that are loaded
+	for _, s := range slices.Backward(published) {
+		update.Published = append(update.Published, s.checkpoint())
+	}
 	update.Warnings, w.warnings = w.warnings, nil
 	return update, err
 }
@@ -154,7 +157,7 @@ func (w *Watcher) due(entry *watched) bool {
 }
 
 // look judges s, publishes it if it has become complete, and reports whether it has.
-func (w *Watcher) look(entry *watched, s *save, last bool) (bool, error) {
+func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, error) {
 	st := w.store
 	if err := s.load(); err != nil {
 		return false, err
@@ -177,10 +180,11 @@ func (w *Watcher) look(entry *watched, s *save, last bool) (bool, error) {
 	if err := st.findStep(s); err != nil {
 		return false, err
 	}
-	v, err := st.judge(s, evidence{worldSize: w.worldSize})
+	v, err := st.judge(s, evidence{worldSize: w.worldSize, all: all, watched: entry.known})
 	if err != nil || v.ignored {
 		return false, err
 	}
+	w.searching = false
 	// The record says the same, unless it could not be written.
 	if marker := st.framework.marker(s); v.flaw == nil && !v.current && s.keeps(entry.leftover, marker) {
 		v.flaw = flawf("%s is left from an earlier save", marker)
@@ -204,12 +208,14 @@ func (w *Watcher) look(entry *watched, s *save, last bool) (bool, error) {
 	if !v.current {
 		w.warnOfRecord(st.publish(s, v.evidence))
 	}
+	// Files that are added to an old save do not make it a new one.
+	news := s.saved.IsZero() || len(entry.known) == 0 || s.saved.After(newestOf(entry.known))
 	*entry = watched{save: s, done: s.numbered, known: s.files, seen: s.files, stamp: entry.stamp}
 	if entry.done {
 		entry.save, entry.known, entry.seen = s.again(), nil, nil
 	}
 	w.firstOf = ""
-	return true, nil
+	return news, nil
 }
 
 // warnOfMisfits speaks up when the program has moved on from saves that never became complete, since
@@ -217,7 +223,7 @@ func (w *Watcher) look(entry *watched, s *save, last bool) (bool, error) {
 func (w *Watcher) warnOfMisfits() {
 	var stuck []*watched
 	for _, entry := range w.saves {
-		if entry.flaw != nil && entry.pause >= 3 {
+		if entry.flaw != nil && !errors.Is(entry.flaw, errBareWeights) && entry.pause >= 3 {
 			stuck = append(stuck, entry)
 		}
 	}
@@ -225,6 +231,23 @@ func (w *Watcher) warnOfMisfits() {
 		first := slices.MinFunc(stuck, func(a, b *watched) int { return a.save.newest().Compare(b.save.newest()) })
 		w.warn("misfit", fmt.Sprintf("this job's saves are not becoming complete, so it could not resume from them (%s: %v)", first.save.name, first.flaw))
 	}
+}
+
+// searchEvery is the number of polls between two searches for a misplaced save.
+const searchEvery = 30
+
+// warnOfMisplaced speaks up when the program saves where no pattern looks. While workers are alive, a
+// name must be found twice, since it may be a temporary one, and under manual it may yet be committed.
+func (w *Watcher) warnOfMisplaced(last bool) {
+	if w.polls++; !w.searching || !last && (w.polls%searchEvery != 0 || w.store.config.Framework == "manual") {
+		return
+	}
+	name := w.store.misplaced()
+	if name != "" && name != w.told && (last || name == w.suspect) {
+		w.searching = false
+		w.warn("misplaced", w.store.unmatchedWarning(name))
+	}
+	w.suspect = name
 }
 
 func (w *Watcher) warnOfRecord(err error) {

@@ -185,3 +185,36 @@ func TestAFreshCommitOutlivesASaveThatCannotBeSeenYet(t *testing.T) {
 	must(t, os.Rename(r.at("hidden-step2"), r.at("step2")))
 	polls(t, w.Poll, 2)
 }
+
+func TestSavesThatNoPatternFindsAreNamed(t *testing.T) {
+	for _, tt := range []struct {
+		framework string
+		files     tree
+		want      string
+	}{
+		{"hf", hfSave(1, 1).under("out/checkpoint-1"), "holds out/checkpoint-1, which is not taken for a save"},
+		{"hf", hfSave(1, 1).under("a/b/checkpoint-1"), "holds a/b/checkpoint-1,"},
+		{"lightning", tree{"models/last.ckpt": tensors}, "holds models/last.ckpt,"},
+		{"dcp", dcpSave().under("last"), "holds last,"},
+		{"dcp", dcpSave(), "set checkpoint.root to the folder above"},
+		{"hf", tree{"runs/Dec25_node1/events": "", "wandb/run-1/files/log": "", "data/train.bin": ""}, ""},
+	} {
+		r := newRoot(t, launchfile.Checkpoint{Framework: tt.framework})
+		w, brief := r.Watch(r.resolves(Request{}, "")), r.Watch(r.resolves(Request{}, ""))
+		r.write(".", tt.files)
+		var running []string
+		for range 3 * searchEvery {
+			running = append(running, polls(t, w.Poll).Warnings...)
+		}
+		next := r.resolves(Request{}, "")
+		for when, warnings := range map[string][]string{
+			"while running": running,
+			"at the end":    polls(t, brief.Finish).Warnings,
+			"next time":     append(polls(t, r.Watch(next).Finish).Warnings, next.Warnings...),
+		} {
+			if len(warnings) != min(len(tt.want), 1) || !strings.Contains(strings.Join(warnings, ""), tt.want) {
+				t.Errorf("%s: got %q, want %q", when, warnings, tt.want)
+			}
+		}
+	}
+}

@@ -54,6 +54,11 @@ trainer = lightning.Trainer(default_root_dir=out / "lightning", max_steps=4, acc
 trainer.fit(Module(), torch.utils.data.DataLoader(torch.ones(8, 2)))
 trainer.save_checkpoint(out / "lightning/step=9.ckpt", weights_only=True)
 
+(out / "fabric").mkdir()
+module = Module()
+lightning.Fabric(accelerator="cpu").save(out / "fabric/last.ckpt", {"model": module, "adam": module.configure_optimizers(), "step": 3})
+torch.save(module.state_dict(), out / "fabric/ema.ckpt")
+
 (out / "generic").mkdir()
 torch.save({"a": state, "view": state["w0"][:2], "7": "8"}, out / "generic/1.pt", pickle_protocol=4)
 torch.jit.script(torch.nn.Linear(2, 1)).save(out / "generic/2.pt")
