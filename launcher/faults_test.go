@@ -169,13 +169,15 @@ func TestEachWorkerGetsTheSaveSignalOnce(t *testing.T) {
 		command, signal, env, got string
 		stop                      func(*trial)
 	}{
-		"ordered":            {direct, "TERM", "", "terminated", order},
-		"beneath a pipe":     {piped, "USR1", "", "user defined signal 1", order},
-		"beneath a cleanup":  {`trap "rm finish" EXIT; "$SELF" saver; sleep 0`, "TERM", "NODES=b", "terminated", order},
-		"beneath a relay":    {`trap "kill \$!; wait" TERM; "$SELF" saver & wait`, "TERM", "", "terminated", order},
-		"coordinator's TERM": {direct, "TERM", "TRACKER=all", "terminated", func(r *trial) { signalAll(syscall.SIGTERM, r.cmd.Process.Pid, r.cmd.Process.Pid) }},
-		"one task's TERM":    {direct, "USR1", "", "user defined signal 1", func(r *trial) { signalAll(syscall.SIGTERM, r.parent(r.parent(r.pid("pid1")))) }},
-		"everyone's TERM":    {`"$SELF" saver; echo went on`, "TERM", "TRACKER=all", "terminated", everyone},
+		"ordered":                    {direct, "TERM", "", "terminated", order},
+		"beneath a pipe":             {piped, "USR1", "", "user defined signal 1", order},
+		"beneath a cleanup":          {`trap "rm finish" EXIT; "$SELF" saver; sleep 0`, "TERM", "NODES=b", "terminated", order},
+		"beneath a relay":            {`trap "kill \$!; wait" TERM; "$SELF" saver & wait`, "TERM", "", "terminated", order},
+		"beneath a relay that exits": {`trap "kill \$!" TERM; "$SELF" saver & wait $!; echo went on`, "TERM", "", "terminated", order},
+		"before a filter":            {`"$SELF" saver | { echo >filter$RANK; while read -r line; do echo "$line"; done; }; echo went on`, "TERM", "", "terminated", order},
+		"coordinator's TERM":         {direct, "TERM", "TRACKER=all", "terminated", func(r *trial) { signalAll(syscall.SIGTERM, r.cmd.Process.Pid, r.cmd.Process.Pid) }},
+		"one task's TERM":            {direct, "USR1", "", "user defined signal 1", func(r *trial) { signalAll(syscall.SIGTERM, r.parent(r.parent(r.pid("pid1")))) }},
+		"everyone's TERM":            {`"$SELF" saver; echo went on`, "TERM", "TRACKER=all", "terminated", everyone},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := prepare(t, "signal: {name: "+test.signal+"}\ntrain: {command: '"+test.command+"'}", test.env).supervise(link.Brief{})
@@ -184,7 +186,9 @@ func TestEachWorkerGetsTheSaveSignalOnce(t *testing.T) {
 				ranks = ranks[:1]
 			}
 			for _, rank := range ranks {
-				r.pid("pid" + rank)
+				if r.pid("pid" + rank); strings.Contains(test.command, "filter") {
+					r.await("filter" + rank)
+				}
 			}
 			test.stop(r)
 			r.report(func(p link.Progress) bool { return p.Interrupted })

@@ -109,6 +109,12 @@ func (p Process) Program() string {
 	return strings.TrimSuffix(filepath.Base(path), " (deleted)")
 }
 
+// ReadsPipe reports whether p's standard input is a pipe.
+func (p Process) ReadsPipe() bool {
+	input, _ := os.Readlink("/proc/" + strconv.Itoa(p.PID) + "/fd/0")
+	return strings.HasPrefix(input, "pipe:")
+}
+
 func (p Process) arguments() []string {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/cmdline")
 	return strings.Split(string(text), "\x00")

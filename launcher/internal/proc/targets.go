@@ -25,10 +25,34 @@ var (
 // its process group would also kill the data loaders and the tee that the save depends on. nested says
 // that the worker starts the ranks, perhaps through a launcher that is not known by name.
 func (t Table) Targets(root Process, sig syscall.Signal, nested bool) []Process {
-	if targets := t.targets(root, sig, nested); len(targets) > 0 {
-		return targets
+	targets := t.targets(root, sig, nested)
+	if slices.ContainsFunc(targets, func(p Process) bool { return p.saves(sig) }) {
+		// Beside a program that saves, whatever reads a pipe and would only die is plumbing too.
+		targets = slices.DeleteFunc(targets, func(p Process) bool {
+			return !p.Caught.Has(sig) && p.ReadsPipe() && !slices.ContainsFunc(t.Descendants(p.PID), func(d Process) bool { return d.saves(sig) })
+		})
 	}
-	return []Process{root}
+	if len(targets) == 0 {
+		return []Process{root}
+	}
+	return targets
+}
+
+// Savers returns the programs beneath a script that have a handler for sig. The script may pass the signal on,
+// and exit before they have.
+func (t Table) Savers(root Process, sig syscall.Signal) []Process {
+	if !slices.Contains(shells, root.Program()) {
+		return nil
+	}
+	var savers []Process
+	for _, child := range t[root.PID] {
+		savers = slices.Concat(savers, t.Savers(child, sig), t.targets(child, sig, false))
+	}
+	return slices.DeleteFunc(savers, func(p Process) bool { return !p.saves(sig) })
+}
+
+func (p Process) saves(sig syscall.Signal) bool {
+	return p.Caught.Has(sig) && !slices.Contains(shells, p.Program())
 }
 
 func (t Table) targets(p Process, sig syscall.Signal, nested bool) []Process {

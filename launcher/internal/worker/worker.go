@@ -31,8 +31,8 @@ type worker struct {
 	ended, failed atomic.Bool
 	// stopped says that the launcher killed it.
 	stopped atomic.Bool
-	// targets got the save signal from the launcher.
-	targets atomic.Pointer[[]proc.Process]
+	// saving got the save signal from the launcher, or may get it from a script. filters were reading a pipe then.
+	saving, filters atomic.Pointer[[]proc.Process]
 	// atHang is its output before it was made to print its stacks.
 	atHang atomic.Pointer[wire.Exit]
 	// closing says that the torchrun in it has begun to stop its ranks.
@@ -98,8 +98,8 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 		return ok && !now.Zombie && now.Session == p.Session
 	}
 	var saving []proc.Process
-	if targets := w.targets.Load(); targets != nil {
-		saving = *targets
+	if told := w.saving.Load(); told != nil {
+		saving = *told
 	} else if bySignal && w.crew.saving.Load() {
 		// torchrun's ranks have sessions of their own, and are all of the node's workers.
 		agent, _ := proc.Find(os.Getpid())
@@ -109,6 +109,10 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 	}
 	for !w.crew.killed.Load() && slices.ContainsFunc(saving, alive) {
 		time.Sleep(20 * time.Millisecond)
+	}
+	// They have the program's last lines to pass on.
+	for filters, begun := w.filters.Load(), time.Now(); filters != nil && !w.crew.killed.Load() && slices.ContainsFunc(*filters, alive) && time.Since(begun) < 3*time.Second; {
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 
@@ -157,7 +161,8 @@ func (w *worker) signal(table proc.Table, sig syscall.Signal) {
 		return
 	}
 	targets := table.Targets(root, sig, w.nested)
-	w.targets.Store(&targets)
+	w.filters.Store(new(slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() })))
+	w.saving.Store(new(slices.Concat(targets, table.Savers(root, sig))))
 	for _, target := range targets {
 		_ = syscall.Kill(target.PID, sig)
 	}
