@@ -31,7 +31,7 @@ type Preview struct {
 
 // Print returns what Train would do, and starts and writes nothing.
 func Print(options Options) (*Preview, error) {
-	supervisor, brief, err := dialSupervisor()
+	supervisor, brief, err := dialSupervisor(options.Scheduler.Here().Job)
 	if err != nil {
 		return nil, err
 	}

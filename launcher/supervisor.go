@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"dispatch-slurm/launcher/internal/output"
@@ -18,10 +19,14 @@ type supervisor struct {
 	sent   chan struct{}
 }
 
-// dialSupervisor returns nil if there is none.
-func dialSupervisor() (*supervisor, link.Brief, error) {
+// dialSupervisor returns nil if the job has none.
+func dialSupervisor(job string) (*supervisor, link.Brief, error) {
 	var brief link.Brief
 	address := os.Getenv(link.AddressVariable)
+	if name, _, owned := strings.Cut(address, "#"); owned && job != "" && address != link.Owned(name, job) {
+		os.Unsetenv("DISPATCH_ATTEMPT") // that is the other job's too
+		return nil, brief, nil
+	}
 	if address == "" {
 		return nil, brief, nil
 	}

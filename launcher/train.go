@@ -53,7 +53,7 @@ func Train(options Options) link.Result {
 	notes := stderr.Impatient()
 
 	var result link.Result
-	supervisor, brief, err := dialSupervisor()
+	supervisor, brief, err := dialSupervisor(options.Scheduler.Here().Job)
 	conclude := func(report link.Report) {
 		result = *report.Result
 		supervisor.report(report)

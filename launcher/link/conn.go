@@ -9,6 +9,10 @@ import (
 // AddressVariable names the variable that holds the address of the supervisor's Unix socket.
 const AddressVariable = "DISPATCH_SUPERVISOR"
 
+// Owned returns an address that says which of the scheduler's jobs it serves. A job that is submitted from
+// inside that one inherits the variable.
+func Owned(address, job string) string { return address + "#" + job }
+
 // Conn carries JSON messages. Send may be called from several goroutines, Receive from one.
 type Conn struct {
 	conn    net.Conn

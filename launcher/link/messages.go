@@ -30,8 +30,8 @@ type Brief struct {
 	Dir string `json:"dir"`
 	// Avoid lists checkpoints that did not load.
 	Avoid []Checkpoint `json:"avoid"`
-	// OwnSince is set while the unit has neither resumed from nor published a checkpoint: unusable
-	// saves that were begun after it are the unit's own torn first save.
+	// OwnSince is when the unit first started: in a root that holds none of Saved, unusable saves that were
+	// begun after it are the unit's own torn first save.
 	OwnSince time.Time `json:"ownSince"`
 	// DoneRanks are the perDevice processes that succeeded in an earlier attempt.
 	DoneRanks []int `json:"doneRanks"`

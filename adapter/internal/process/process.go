@@ -6,9 +6,6 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -65,57 +62,4 @@ func Kill(ctx context.Context, mark string) bool {
 		}
 		time.Sleep(pause)
 	}
-}
-
-var (
-	// Shells pass no signal on to the programs that they wait for.
-	shells = []string{"bash", "sh", "dash", "zsh", "ksh", "time"}
-	// Apptainer would pass a signal on, but perhaps only to a shell.
-	starters = []string{"starter", "starter-suid", "appinit", "sinit"}
-	// srun kills its tasks on a signal, and a filter's death breaks the pipe of the program that is saving.
-	spared = []string{"srun", "tee", "cat", "grep", "sed", "awk", "ts", "gzip"}
-)
-
-// Signal asks the programs outside srun's steps to stop: the topmost that are no shell, and the shells
-// above them that have a trap. Their own children, such as data loaders, are theirs to stop.
-func Signal(mark string, signal syscall.Signal) {
-	for _, p := range targets(Find(mark), func(p Process) bool { return catches(p.PID, signal) }) {
-		_ = syscall.Kill(p.PID, signal) // it may have just ended
-	}
-}
-
-func targets(all []Process, traps func(Process) bool) []Process {
-	byPID := map[int]Process{}
-	for _, p := range all {
-		byPID[p.PID] = p
-	}
-	// A script has its own name, and the shell's program.
-	isShell := func(p Process) bool {
-		program, _ := os.Readlink("/proc/" + strconv.Itoa(p.PID) + "/exe")
-		return slices.Contains(shells, p.Name) || slices.Contains(shells, program[strings.LastIndexByte(program, '/')+1:])
-	}
-	var chosen []Process
-	for _, p := range all {
-		top := true
-		for parent, ok := byPID[p.Parent]; ok && top; parent, ok = byPID[parent.Parent] {
-			top = isShell(parent) || slices.Contains(starters, parent.Name)
-		}
-		switch {
-		case !top || p.InStep || slices.Contains(spared, p.Name) || slices.Contains(starters, p.Name):
-		case !isShell(p):
-			chosen = append(chosen, p)
-		case traps(p):
-			// Shells go first, so that none starts its next command when its program has ended.
-			chosen = slices.Insert(chosen, 0, p)
-		}
-	}
-	return chosen
-}
-
-func catches(pid int, signal syscall.Signal) bool {
-	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-	_, rest, _ := strings.Cut(string(status), "SigCgt:")
-	hex, _, _ := strings.Cut(rest, "\n")
-	mask, _ := strconv.ParseUint(strings.TrimSpace(hex), 16, 64)
-	return mask&(1<<(signal-1)) != 0
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"os/exec"
+	"syscall"
 	"testing"
 )
 
@@ -33,7 +34,7 @@ func TestFindTellsStepsFromTheBatchStepAndFromOtherJobs(t *testing.T) {
 			t.Errorf("found %+v; the batch process is %d and the task %d", p, batch, task)
 		}
 	}
-	if chosen := targets(found, func(Process) bool { return false }); len(chosen) != 1 || chosen[0].PID != batch {
+	if chosen := newTree(found).targets(syscall.SIGTERM); len(chosen) != 1 || chosen[0].PID != batch {
 		t.Errorf("the signal would go to %+v", chosen)
 	}
 	if !Kill(t.Context(), mark) || len(Find(mark)) > 0 {

@@ -147,6 +147,8 @@ type Attempt struct {
 	Progress     link.Progress `json:"progress"`
 	// Avoided is the checkpoint that this attempt was the first to fall back from.
 	Avoided *link.Checkpoint `json:"avoided,omitempty"`
+	// Loaded says that the attempt's failure, if any, was not that of the training that resumed.
+	Loaded bool `json:"loaded,omitempty"`
 	// DoneSteps are the steps that succeeded in this attempt.
 	DoneSteps []string `json:"doneSteps,omitempty"`
 	// Ending is nil while the attempt runs. Rank, Node and Step locate its first failure.

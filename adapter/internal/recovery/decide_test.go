@@ -170,14 +170,50 @@ func TestOwnReason(t *testing.T) {
 	}
 }
 
-func TestDoneRanksStartAfreshOnceAllHaveSucceeded(t *testing.T) {
-	for text, want := range map[string]int{"worker-failed": 1, "succeeded": 0, "unfinished": 0, "unfinished | preempted": 1} {
+func TestDoneRanks(t *testing.T) {
+	// In each attempt the rank of its number succeeds, and no other.
+	for text, want := range map[string]string{
+		"worker-failed": "[0]", "succeeded": "[]", "unfinished": "[]", "unfinished | preempted": "[1]", "worker-failed hung": "[1]",
+	} {
 		attempts := Attempts(history(text))
 		for i := range attempts {
-			attempts[i].Ranks = []link.RankResult{{Rank: i, Device: "0", ExitCode: new(0)}}
+			attempts[i].Progress.Started, attempts[i].Ranks = epoch, []link.RankResult{{Rank: i, Device: "0", ExitCode: new(0)}, {Rank: 9, Device: "1"}}
 		}
-		if got := DoneRanks(attempts, "any"); len(got) != want {
+		if got := fmt.Sprint(DoneRanks(attempts, "any")); got != want {
 			t.Errorf("after %q the ranks %v are skipped", text, got)
+		}
+	}
+	attempts := Attempts(history("worker-failed"))
+	attempts[0].Progress.Started, attempts[0].Ranks = epoch, []link.RankResult{{Device: "0", ExitCode: new(0)}}
+	if got := DoneRanks(attempts, "any"); got != nil {
+		t.Errorf("after a launch that succeeded, the ranks %v are skipped", got)
+	}
+}
+
+func TestProgressWhereNamesHoldNoStep(t *testing.T) {
+	for name, test := range map[string]struct {
+		saves, code   int
+		before        time.Duration // between the last save and the failure
+		avoided, want bool
+	}{
+		"it saves as it fails":           {1, 1, time.Second, false, false},
+		"it works on after a save":       {1, 1, 5 * time.Minute, false, true},
+		"it saves twice":                 {2, 1, time.Second, false, true},
+		"it is killed after a save":      {1, 137, time.Second, false, true},
+		"it saves the suspect again":     {1, 137, 5 * time.Minute, true, false},
+		"it saves beyond what it avoids": {2, 1, time.Second, true, true},
+	} {
+		end := epoch.Add(10 * time.Minute)
+		attempt := record.Attempt{Start: epoch, Ending: &record.Ending{Reason: record.WorkerFailed, ExitCode: &test.code, Time: end}}
+		attempt.Progress.ResumedFrom = &link.Checkpoint{Path: "last", Step: -1}
+		for range test.saves {
+			attempt.Progress.Published = append(attempt.Progress.Published, link.Checkpoint{Path: "last", Step: -1, Time: end.Add(-test.before)})
+		}
+		if test.avoided {
+			attempt.Avoided = &link.Checkpoint{Path: "suspect", Step: -1}
+		}
+		if progressed(&attempt, nil) != test.want {
+			t.Errorf("%s: want %v", name, test.want)
 		}
 	}
 }

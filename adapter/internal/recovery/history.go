@@ -70,16 +70,19 @@ func progressed(attempt, next *record.Attempt) bool {
 		// The attempt's node died before the save was recorded.
 		saved = next.Progress.ResumedFrom
 	}
-	resumed := attempt.Progress.ResumedFrom
+	resumed, again := attempt.Progress.ResumedFrom, len(attempt.Progress.Published) > 1
 	switch {
 	case saved == nil:
 		return false
+	case attempt.Avoided != nil && saved.Step <= 0: // the names hold no step, and the first save stands for the suspect
+		return again
 	case attempt.Avoided != nil:
 		return saved.Step > attempt.Avoided.Step
 	case resumed == nil:
 		return true
-	case saved.Step <= 0: // the names hold no step
-		return !same(saved, resumed)
+	case saved.Step <= 0:
+		// A program may save as it fails, however little it has done.
+		return !same(saved, resumed) && (again || !failedSoon(attempt) || attempt.Ending.Time.Sub(saved.Time) > time.Minute)
 	}
 	return saved.Step > resumed.Step
 }
@@ -107,20 +110,21 @@ func Fallback(attempts []record.Attempt) (avoid []link.Checkpoint, added *link.C
 	return append(avoid, *suspect), suspect
 }
 
-// diedEarly reports a failure that the checkpoint may have caused. SIGKILL comes from outside, and
-// 127 is a program that was not found.
+// diedEarly reports a failure that the checkpoint may have caused.
 func diedEarly(attempt *record.Attempt) bool {
-	ending := attempt.Ending
-	return ending != nil && ending.Reason == record.WorkerFailed && (ending.ExitCode == nil || *ending.ExitCode != 128+9 && *ending.ExitCode != 127) &&
-		len(attempt.Progress.Published) == 0 && ending.Time.Sub(attempt.Start) < earlyDeath
+	return failedSoon(attempt) && len(attempt.Progress.Published) == 0 && !attempt.Loaded
 }
 
-// OwnSince returns when the unit first started, as long as it has neither resumed from nor published a
-// checkpoint: a torn save that is younger is its own first one.
+// failedSoon reports a failure of the program's own. SIGKILL comes from outside, and 127 is a program that was not found.
+func failedSoon(attempt *record.Attempt) bool {
+	ending := attempt.Ending
+	return ending != nil && ending.Reason == record.WorkerFailed && (ending.ExitCode == nil || *ending.ExitCode != 128+9 && *ending.ExitCode != 127) &&
+		ending.Time.Sub(attempt.Start) < earlyDeath
+}
+
+// OwnSince returns when the unit first started: a torn save that is younger may be its own first one in a root.
 func OwnSince(attempts []record.Attempt) time.Time {
-	if len(attempts) == 0 || slices.ContainsFunc(attempts, func(a record.Attempt) bool {
-		return a.Progress.ResumedFrom != nil || len(a.Progress.Published) > 0
-	}) {
+	if len(attempts) == 0 {
 		return time.Time{}
 	}
 	return attempts[0].Start
@@ -144,19 +148,25 @@ func Saved(attempts []record.Attempt) []string {
 	return slices.Compact(paths)
 }
 
-// DoneRanks lists a launch's perDevice processes that have succeeded. Once the attempt has, whatever follows is new work.
+// DoneRanks lists the perDevice processes that had succeeded when a launch last ran. Once all have, whatever
+// follows is new work.
 func DoneRanks(attempts []record.Attempt, launch string) []int {
 	var ranks []int
 	for _, attempt := range attempts {
-		for _, rank := range attempt.Ranks {
-			if rank.Device != "" && rank.ExitCode != nil && *rank.ExitCode == 0 && (attempt.Launch == launch || attempt.Launch == "") {
-				ranks = append(ranks, rank.Rank)
+		if len(attempt.Ranks) > 0 && !attempt.Progress.Started.IsZero() && (attempt.Launch == launch || attempt.Launch == "") {
+			ranks = nil
+			for _, rank := range attempt.Ranks {
+				if rank.Device != "" && rank.ExitCode != nil && *rank.ExitCode == 0 {
+					ranks = append(ranks, rank.Rank)
+				}
+			}
+			if len(ranks) == len(attempt.Ranks) {
+				ranks = nil
 			}
 		}
 		if attempt.Ending != nil && (attempt.Ending.Reason == record.Succeeded || attempt.Ending.Reason == record.Unfinished) {
 			ranks = nil
 		}
 	}
-	slices.Sort(ranks)
-	return slices.Compact(ranks)
+	return ranks
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -27,11 +28,14 @@ type attempt struct {
 	s       *supervisor
 	id, dir string
 	nodes   []string
-	// earlier holds the unit's attempts before this one, of all rounds.
-	earlier []record.Attempt
-	session shell.Session
-	relay   *relay
-	brief   link.Brief
+	// earlier holds the unit's attempts before this one, of all rounds, and standing those whose finished
+	// steps and ranks need not run again.
+	earlier, standing []record.Attempt
+	// oldDoneFile is recovery.doneFile as it was before the command, or nil.
+	oldDoneFile os.FileInfo
+	session     shell.Session
+	relay       *relay
+	brief       link.Brief
 	// stopping is closed when the attempt has been asked to stop.
 	stopping chan struct{}
 	kill     context.CancelFunc
@@ -40,11 +44,13 @@ type attempt struct {
 	// dismissing is closed when the steps no longer want training, and dismissed when its workers are dead.
 	dismissing, dismissed chan struct{}
 
-	coordinators map[*link.Conn]bool // those that have yet to give their result
+	coordinators map[*link.Conn]int // the process ids of those that have yet to give their result
 	result       *link.Result
 	// calls holds the identity of every coordinator so far, and resultOf that of the result's.
 	calls    map[*link.Conn]string
 	resultOf string
+	// loaded says that the call that resumed from a checkpoint has succeeded.
+	loaded bool
 	// verdict is set when the supervisor itself ends the attempt.
 	verdict  *record.Ending
 	deadline time.Time // of the grace
@@ -100,7 +106,7 @@ func (s *supervisor) attempt(ctx context.Context) *record.Ending {
 	a.edit(s.journal.update, func(rec *record.Attempt) {
 		rec.Ending, rec.Step = ending, out.step
 		if result := a.result; result != nil {
-			rec.Ranks, rec.Launch = result.Ranks, a.resultOf
+			rec.Ranks, rec.Launch, rec.Loaded = result.Ranks, a.resultOf, a.loaded || out.aside && rec.Progress.ResumedFrom != nil
 			if ending.Reason == result.Reason {
 				rec.Rank, rec.Node = result.Rank, result.Node
 			}
@@ -119,9 +125,10 @@ func (s *supervisor) newAttempt() *attempt {
 	a := &attempt{
 		s: s, id: s.run.UnitID(s.key) + "." + strconv.Itoa(number), dir: s.run.AttemptDir(s.key, number),
 		nodes: recovery.WorkNodes(s.work.Recovery, &job), earlier: earlier,
-		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{}, calls: map[*link.Conn]string{},
+		stopping: make(chan struct{}), coordinators: map[*link.Conn]int{}, calls: map[*link.Conn]string{},
 		dismissing: make(chan struct{}), dismissed: make(chan struct{}),
 	}
+	a.standing = earlier[len(recovery.Attempts(slices.DeleteFunc(slices.Clone(s.earlier), func(j record.Job) bool { return j.Turn.Round >= s.inputRound }))):]
 	if err := os.MkdirAll(a.dir, 0o700); err != nil {
 		s.warn("attempt %d keeps no logs of its own: %v", number, err)
 	}
@@ -136,6 +143,10 @@ func (s *supervisor) newAttempt() *attempt {
 		Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
 	}
 	a.session = s.session.With("DISPATCH_ATTEMPT="+a.id, "DISPATCH_NODES="+strings.Join(a.nodes, ","))
+	var doneFile string
+	if doneFile, a.oldDoneFile = a.doneFile(); a.oldDoneFile != nil && number == 1 {
+		s.warn("%s (recovery.doneFile) exists already, so exit 0 will count as finished; remove it if it is an earlier run's", doneFile)
+	}
 	s.output.flush()
 	position, _ := s.output.places()
 	s.output.logf("attempt %d of %s starts in Slurm job %s on %s", number, s.run.UnitID(s.key), s.id, summarize(a.nodes))
@@ -280,8 +291,10 @@ func (a *attempt) interrupt(ctx context.Context, i interruption) {
 		a.s.output.logf("%s; the command has %s after SIG%s", cause.Message, i.grace.Round(time.Second), name)
 	}
 	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
-	if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
-		process.Signal(a.mark(), unix.SignalNum("SIG"+name))
+	if training && !a.s.launches() {
+		process.EndShellsAfter(a.mark(), slices.Collect(maps.Values(a.coordinators)))
+	} else if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
+		process.Stop(a.mark(), unix.SignalNum("SIG"+name))
 	}
 	if a.stepsOwed {
 		// The agents' step is the coordinator's to signal, and a server must be there while its clients save.

@@ -69,7 +69,7 @@ func (s *supervisor) program(ctx context.Context, session shell.Session, name st
 }
 
 // hideSpares makes the job look as if it had only the attempt's nodes. srun takes no list of nodes from its
-// environment, so a one-line srun in front of the real one leaves out the others.
+// environment, so a small srun in front of the real one leaves out the others.
 func (a *attempt) hideSpares() error {
 	others := slices.DeleteFunc(slices.Clone(a.s.journal.read().Nodes), func(node string) bool { return slices.Contains(a.nodes, node) })
 	// Steps and the launcher choose their own nodes, and a container has no srun.
@@ -81,7 +81,12 @@ func (a *attempt) hideSpares() error {
 		return err
 	}
 	dir := filepath.Join(a.dir, "bin")
-	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s --overlap %s \"$@\"\n", templates.Word(srun), templates.Word("--exclude="+strings.Join(others, ",")))
+	wrapper := "#!/bin/sh\noverlap=\n"
+	if slices.ContainsFunc(a.s.journal.read().Attempts, func(e record.Attempt) bool { return e.Ending != nil && e.Ending.Reason == record.NodeLost }) {
+		// A step on the lost node holds its share of the others too. One that asks to be kept apart has to wait for that.
+		wrapper += "overlap=--overlap\nfor word; do case $word in --exact | --exclusive) overlap= ;; esac; done\n"
+	}
+	wrapper += fmt.Sprintf("exec %s $overlap %s \"$@\"\n", templates.Word(srun), templates.Word("--exclude="+strings.Join(others, ",")))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}

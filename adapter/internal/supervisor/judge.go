@@ -26,16 +26,16 @@ func (a *attempt) judge(out outcome, over *record.Ending) *record.Ending {
 	if over == nil {
 		over = a.outsideStop(own.Reason == record.Interrupted)
 	}
-	finished, missing := a.doneFile()
+	name, doneFile := a.doneFile()
 	// The launcher knows whether a signal came before its workers finished; a plain command's exit 0 does
 	// not tell. When Slurm ends a job it may signal the workers first, so then nobody knows.
 	trusted := a.s.launches() && !a.s.monitor.termed.Load()
 	switch {
 	case own.Reason == record.Succeeded && over == nil || own.Reason == record.Succeeded && trusted:
-		if missing != "" {
-			return ending(record.Unfinished, exit.Interrupted, "the command exited 0 without writing %s", missing)
+		if name != "" && doneFile == nil {
+			return ending(record.Unfinished, exit.Interrupted, "the command exited 0 without writing %s", name)
 		}
-	case own.Reason == record.Succeeded && finished:
+	case own.Reason == record.Succeeded && a.vouches(doneFile):
 	case over == nil:
 	case own.Reason == record.NodeLost && slices.Contains(over.BadNodes, a.s.journal.read().Nodes[0]):
 		return over // the nodes that fell silent are not to blame
@@ -70,11 +70,10 @@ func (a *attempt) outsideStop(launcherSaysSo bool) *record.Ending {
 	return nil
 }
 
-// doneFile reports that recovery.doneFile exists, or else names it if there is one.
-func (a *attempt) doneFile() (exists bool, missing string) {
-	name := a.s.work.Recovery.DoneFile
-	if name == "" {
-		return false, ""
+// doneFile returns the name of recovery.doneFile, if there is one, and the file, if it exists.
+func (a *attempt) doneFile() (name string, file os.FileInfo) {
+	if name = a.s.work.Recovery.DoneFile; name == "" {
+		return "", nil
 	}
 	if replaced, err := a.session.Values(a.s.values).Text(name); err == nil {
 		name = replaced
@@ -82,10 +81,17 @@ func (a *attempt) doneFile() (exists bool, missing string) {
 	path := a.session.Abs(name)
 	// Listing the folder makes an NFS client forget that the file was missing.
 	_, _ = record.Names(path[:strings.LastIndexByte(path, '/')+1])
-	if _, err := os.Stat(path); err != nil {
-		return false, name
+	file, _ = os.Stat(path)
+	return name, file
+}
+
+// vouches reports whether the done file shows that the work was finished in spite of a stop signal. When Slurm
+// sends TERM to srun's tasks alone, bash text may have gone on to write it.
+func (a *attempt) vouches(file os.FileInfo) bool {
+	if seen := a.s.signalled.Load(); seen != nil && seen.name == "SIGTERM" && a.s.work.Command.Bash != "" {
+		return false
 	}
-	return true, ""
+	return file != nil && (a.oldDoneFile == nil || !file.ModTime().Equal(a.oldDoneFile.ModTime()))
 }
 
 // ownEnding says how the attempt ended, leaving aside what Slurm did to the job.

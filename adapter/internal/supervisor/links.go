@@ -35,7 +35,7 @@ type linkEvent struct {
 // listen opens a socket that is in no file system, and so needs no room and leaves nothing behind. When
 // ctx ends all links close, whereupon their coordinators kill their workers.
 func listen(ctx context.Context) (*links, error) {
-	l := &links{address: "@dispatch-" + rand.Text(), events: make(chan linkEvent)}
+	l := &links{address: link.Owned("@dispatch-"+rand.Text(), os.Getenv("SLURM_JOB_ID")), events: make(chan linkEvent)}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: l.address, Net: "unix"})
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for the launcher: %w", err)
@@ -78,7 +78,7 @@ func (l *links) serve(ctx context.Context, conn *link.Conn, pid int) {
 func (a *attempt) onLink(event linkEvent) {
 	switch {
 	case event.gone:
-		if a.coordinators[event.conn] {
+		if _, owed := a.coordinators[event.conn]; owed {
 			a.unconfirmed = time.Now()
 		}
 		delete(a.coordinators, event.conn)
@@ -94,9 +94,9 @@ func (a *attempt) onLink(event linkEvent) {
 		// A second call that looks like the first may have been given other work in a file.
 		call := identify(event.pid, a.session.Env)
 		if !slices.Contains(slices.Collect(maps.Values(a.calls)), call) {
-			brief.DoneRanks = recovery.DoneRanks(a.earlier, call)
+			brief.DoneRanks = recovery.DoneRanks(a.standing, call)
 		}
-		a.coordinators[event.conn], a.calls[event.conn] = true, call
+		a.coordinators[event.conn], a.calls[event.conn] = event.pid, call
 		_ = event.conn.Send(brief) // one that has gone is noticed by its reader
 	}
 }
@@ -120,6 +120,12 @@ func identify(pid int, inherited []string) string {
 func (a *attempt) onReport(conn *link.Conn, report *link.Report) {
 	job := a.s.journal.read()
 	old, now := job.Attempts[len(job.Attempts)-1].Progress, report.Progress
+	// A later call of launch train must not hide the checkpoints of an earlier one.
+	if len(now.Published) == 0 && (len(old.Published) > 0 || now.ResumedFrom == nil && old.ResumedFrom != nil) {
+		now.ResumedFrom, now.Skipped, now.Published = old.ResumedFrom, old.Skipped, old.Published
+	} else {
+		a.loaded = now.ResumedFrom != nil && report.Result != nil && report.Result.Reason == link.Succeeded
+	}
 	write := a.s.journal.note
 	if n := len(now.Published); !old.Started.Equal(now.Started) || n != len(old.Published) || n > 0 && !now.Published[n-1].Time.Equal(old.Published[n-1].Time) {
 		write = a.s.journal.update

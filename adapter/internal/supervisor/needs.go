@@ -48,6 +48,22 @@ func (s *supervisor) awaitNeeds(ctx context.Context) (final *record.Ending, due 
 	}
 }
 
+// findInputRound takes a round that cannot be read to have changed the input, since that only repeats work.
+func (s *supervisor) findInputRound() int {
+	for number := s.turn.Round; number > 1 && len(s.stage.Needs) > 0; number-- {
+		round, err := s.run.Round(number)
+		if err != nil || slices.ContainsFunc(s.stage.Needs, func(name string) bool {
+			if s.stage.SharesSweep && s.run.Stage(name).SharesSweep {
+				return round.Submission(record.Key{Stage: name, Index: s.key.Index}) != nil
+			}
+			return slices.ContainsFunc(round.Submissions, func(other record.Submission) bool { return other.Stage == name })
+		}) {
+			return number
+		}
+	}
+	return 1
+}
+
 // liveJobs returns the job that runs, or will next run, each of the units.
 func liveJobs(units []*status.Unit) []string {
 	var ids []string

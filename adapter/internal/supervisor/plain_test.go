@@ -56,7 +56,11 @@ func (s *scene) squeueThrough(text string) {
 
 func plainCases() []faultCase {
 	var cases []faultCase
-	forms := map[string]string{"argv": "[./train.sh, SIGNAL]", "a pipe": "./train.sh SIGNAL | tee -a copy; echo after", "srun": "[srun, ./train.sh, SIGNAL]"}
+	forms := map[string]string{
+		"argv": "[./train.sh, SIGNAL]", "a pipe": "./train.sh SIGNAL | tee -a copy; echo after", "srun": "[srun, ./train.sh, SIGNAL]",
+		"a script":               `[bash, -o, pipefail, -ec, "./train.sh SIGNAL | cut -c1-200; echo after"]`,
+		"a script that launches": `[bash, -c, "launch train; echo after"]` + "\nlaunch: {train: {command: [./train.sh, SIGNAL]}}",
+	}
 	for form, command := range forms {
 		cases = append(cases, faultCase{name: "time limit of a plain command in " + form, play: func(s *scene) {
 			s.WriteFile("train.sh", selfResuming)
@@ -130,6 +134,29 @@ func plainCases() []faultCase {
 			s.MustRun("scancel", "--signal=TERM", old.Job)
 			s.successor(old)
 			s.plainResumed("interrupted")
+		}},
+		faultCase{name: "a done file that proves nothing", play: func(s *scene) {
+			s.WriteFile("train.sh", selfResuming)
+			for _, command := range []string{"[srun, ./train.sh, TERM]", "srun ./train.sh TERM; touch done"} {
+				s.MustRun("rm", "-rf", "out", "out.standin", "go")
+				s.WriteFile("done", "")
+				s.submit("recovery: {maxJobs: 2, retries: 1, doneFile: done}\ncommand: " + command)
+				old := s.protected(0)
+				s.watched(old.Node)
+				s.MustRun("scancel", "--signal=TERM", old.Job)
+				s.successor(old)
+				s.plainResumed("interrupted")
+				s.contains("the output", s.log(), "done (recovery.doneFile) exists already")
+				s.AssertClean()
+			}
+		}},
+		faultCase{name: "steps stay apart beside a spare", play: func(s *scene) {
+			s.WriteFile("p.sh", "#!/bin/bash\necho $CUDA_VISIBLE_DEVICES >>gpus; until (($(wc -l <gpus) == 2)); do sleep 0.05; done")
+			s.submit(`resources: {nodes: 1, gres: "gpu:a100:2", ntasksPerNode: 2}
+recovery: {spareNodes: 1}
+command: for i in 1 2; do srun --exclusive -N1 -n1 -c1 --gres=gpu:a100:1 --mem=0 ./p.sh & done; wait`)
+			s.ends(0, status.Succeeded, "succeeded")
+			s.contains("the GPUs", s.ReadFile("gpus"), "0\n", "1\n")
 		}},
 		faultCase{name: "a unit is not done before its teardown", play: func(s *scene) {
 			s.submit("command: [false]\nteardown: echo in teardown; sleep 600")

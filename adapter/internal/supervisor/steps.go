@@ -17,7 +17,7 @@ import (
 func (a *attempt) steps(ctx context.Context, groups [][]plan.Step) outcome {
 	s := a.s
 	result := steps.Run(ctx, steps.Attempt{
-		Steps: groups, Done: steps.Done(a.earlier), Args: s.work.Args, Session: a.session, Values: s.values,
+		Steps: groups, Done: steps.Done(a.standing), Args: s.work.Args, Session: a.session, Values: s.values,
 		Job: s.id, Nodes: a.nodes, Dir: a.dir, Stdout: a.relay.stdout, Stderr: a.relay.stderr,
 		Signal: s.work.Signal.Name, Wrap: s.wrapping.Argv, Srun: s.wrapping.Srun, Stopping: a.stopping,
 		Grace: s.work.Signal.Grace,

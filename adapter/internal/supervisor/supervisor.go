@@ -41,6 +41,8 @@ type supervisor struct {
 	// It does not change once attempts have begun, and is read before that by the standby's submission.
 	earlier   []record.Job
 	earlierMu sync.Mutex
+	// inputRound is the latest round in which a unit that this one needs ran too.
+	inputRound int
 	// submitEnv is the environment as it was before env and setup.
 	submitEnv []string
 	values    placeholder.Values
@@ -107,6 +109,7 @@ func (s *supervisor) serve(ctx context.Context) *record.Ending {
 	defer s.killAll(ctx, s.mark())
 
 	s.awaitPredecessor(ctx)
+	s.inputRound = s.findInputRound()
 	shift := s.beginShift()
 	failure, setUp := s.prepare(ctx)
 	if failure != nil {

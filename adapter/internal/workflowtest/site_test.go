@@ -40,6 +40,7 @@ func runAll(t *testing.T, start cluster.Start) {
 		"StepMovesToASpareNode":                testStepMovesToASpareNode,
 		"PointStopsItsOwnServer":               testPointStopsItsOwnServer,
 		"EveryLaunchDoesAllItsWork":            testEveryLaunchDoesAllItsWork,
+		"StepsRunAgainOnNewInput":              testStepsRunAgainOnNewInput,
 		"StepsBesideTraining":                  testStepsBesideTraining,
 		"PointLeavesOtherStagesAlone":          testPointLeavesOtherStagesAlone,
 		"ServerExample":                        testServerExample,

@@ -209,14 +209,31 @@ func testEveryLaunchDoesAllItsWork(t *testing.T, start cluster.Start) {
 	s := open(t, start, cluster.Options{Nodes: 1})
 	s.WriteFile("p.py", `work=$2$PART$(cat part)$RANK; [[ $work != a1 && $work != b0 ]] || ! mkdir "$DISPATCH_RUN-$work" || exit 1; note "$work"`)
 	for work, want := range map[string]string{
-		"steps: [{command: [launch, train, --, a]}, {command: [launch, train, --, b]}]": "a0 a1 b0 b1",
-		"command: launch train -- a; launch train -- b":                                 "a0 a1 a1 b0 b1",
-		"command: for p in a b; do [ -e $p ] || PART=$p launch train; touch $p; done":   "a0 a1 b0 b1",
-		"command: for p in a b; do echo $p >part; launch train; done":                   "a0 a1 b0 b1 b1",
+		"steps: [{command: [launch, train, --, a]}, {command: [launch, train, --, b]}]":                                                 "a0 a1 b0 b1",
+		"command: launch train -- a; launch train -- b":                                                                                 "a0 a1 a1 b0 b1",
+		"command: for p in a b; do [ -e $p ] || PART=$p launch train; touch $p; done":                                                   "a0 a1 b0 b1",
+		"command: for p in a b; do echo $p >part; launch train; done":                                                                   "a0 a0 a1 b0 b1 b1",
+		"command: for p in c d; do [ -e $p ] || { [ $p = c ] || ! mkdir once || exit 1; echo $p >part; launch train; touch $p; }; done": "c0 c1 d0 d1",
 	} {
 		s.WriteFile("part", "")
 		s.finish(s.submitText("resources: {gpusPerNode: 'a100:2'}\nrecovery: {retries: 2}\n"+work+`
 launch: {train: {runner: perDevice, command: [python, p.py, part]}, gpu: {health: off}}`), 0, "succeeded")
 		s.same(work, strings.Fields(want), s.sortedNotes())
 	}
+}
+
+func testStepsRunAgainOnNewInput(t *testing.T, start cluster.Start) {
+	s := open(t, start, cluster.Options{Nodes: 1})
+	s.WriteFile("p.py", `note "$1"; [[ $1 == collect || -e $1 ]]`)
+	run := s.submitText(`stages:
+  - {name: train, command: [python, p.py, train]}
+  - {name: report, needs: train, when: always, steps: [{command: [python, p.py, collect]}, {command: [python, p.py, check]}]}`)
+	s.finish(run, 1, "failed failed")
+	s.WriteFile("train", "")
+	s.MustRun("dispatch", "retry", run)
+	s.finish(run, 1, "succeeded failed")
+	s.WriteFile("check", "")
+	s.MustRun("dispatch", "retry", run)
+	s.finish(run, 0, "succeeded succeeded")
+	s.same("what ran", strings.Fields("train collect check train collect check check"), s.notes())
 }
