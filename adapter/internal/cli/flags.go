@@ -6,8 +6,6 @@ import (
 	"strconv"
 
 	"github.com/urfave/cli/v2"
-
-	"dispatch-slurm/adapter/internal/exit"
 )
 
 // repeated is a flag's value that remembers all that it was given. Context.String and Int return the last.
@@ -50,12 +48,11 @@ func given(c *cli.Context, name string) []string {
 	return nil
 }
 
-// once refuses a flag that picks several things where the command can act on only one.
-func once(c *cli.Context, names ...string) error {
+// once warns of a flag that picks several things where the command acts on only one, the last.
+func once(c *cli.Context, names ...string) {
 	for _, name := range names {
 		if values := given(c, name); len(values) > 1 {
-			return exit.Usagef("%s takes one --%s, and got %s and %s; run it once for each", c.Command.HelpName, name, values[0], values[1])
+			notef("warning: %s takes one --%s, and uses the last, %s", c.Command.HelpName, name, values[len(values)-1])
 		}
 	}
-	return nil
 }

@@ -66,7 +66,8 @@ func logFilter(c *cli.Context) (logs.Filter, error) {
 			return filter, exit.Usagef("--attempt takes a number from 1, or last, not %q", text)
 		}
 	}
-	return filter, once(c, "rank", "step", "attempt")
+	once(c, "rank", "step", "attempt")
+	return filter, nil
 }
 
 func printLogs(c *cli.Context) error {

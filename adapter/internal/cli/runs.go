@@ -51,14 +51,12 @@ func runName(c *cli.Context, required bool) (string, error) {
 
 // runNamed is runParts for a command that acts on one part.
 func runNamed(c *cli.Context, name string) (*record.Run, record.Selection, error) {
-	if err := once(c, "stage", "point"); err != nil {
-		return nil, record.Selection{}, err
-	}
+	once(c, "stage", "point")
 	run, parts, err := runParts(c, name)
 	if err != nil {
 		return nil, record.Selection{}, err
 	}
-	return run, parts[0], nil
+	return run, parts[len(parts)-1], nil
 }
 
 // runParts returns a run, and each part that unitFlags select or, as for scancel, the one that an element of an array stands for.

@@ -67,9 +67,7 @@ func shellForFile(c *cli.Context, argv []string) error {
 	if c.IsSet("node") {
 		return exit.Usagef("--node is for a run; with a job file, use --set resources.nodelist=%s", c.String("node"))
 	}
-	if err := once(c, "stage", "point"); err != nil {
-		return err
-	}
+	once(c, "stage", "point")
 	job, err := jobfile.Load(c.Args().First(), jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set")})
 	if err != nil {
 		return fileError(err)

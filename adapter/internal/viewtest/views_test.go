@@ -97,7 +97,7 @@ command: case {{x}} in missing*) no-such-program ;; full) echo x > /dev/full ;; 
 	u.sees("dispatch logs grid", 0, "[point 0] fine\n")
 	u.sees("dispatch why 1_3", 0, "--point 3", "a disk is full", "!not found")
 	u.sees("dispatch cancel grid --point 010", 64, "has no point 10")
-	u.sees("dispatch wait grid --point 0 --point 1", 64, "takes one --point")
+	u.sees("dispatch wait grid --point 1 --point 0", 0, "takes one --point, and uses the last, 0")
 	u.sees("dispatch logs grid --index 00 -n 09", 0, "fine")
 	u.sees("dispatch cancel 1_4", 64, "has no Slurm job 1_4")
 	u.sees("dispatch clean 1_3", 64, "whole runs")
