@@ -97,6 +97,9 @@ func (s *supervisor) attempt(ctx context.Context) *record.Ending {
 		s.monitor.awaitController(ctx)
 	}
 	ending := a.judge(out, s.journal.read().Ending)
+	if a.spoilsAllocation(ending) {
+		s.monitor.end(ending)
+	}
 	dead := s.watch.lostNodes()
 	s.journal.note(func(job *record.Job) {
 		job.DeadSpares = append(slices.Clone(job.DeadSpares), slices.DeleteFunc(dead, func(node string) bool {

@@ -68,6 +68,25 @@ func (s *supervisor) program(ctx context.Context, session shell.Session, name st
 	return &shell.Script{Cmd: session.Command(ctx, slices.Concat(argv, args)...)}, nil
 }
 
+// srunWrapper lets steps overlap, since one on a lost node would hold its share of the other nodes too. Steps that
+// ask to be kept apart are, and leave a file to say so.
+const srunWrapper = `#!/bin/sh
+overlap=--overlap
+for word; do case $word in --exact | --exclusive) overlap=; true >%s ;; esac; done
+exec %s $overlap %s "$@"
+`
+
+func (a *attempt) apartFile() string { return filepath.Join(a.dir, "steps-apart") }
+
+// spoilsAllocation reports that a step which can never end holds what the next attempt would need.
+func (a *attempt) spoilsAllocation(ending *record.Ending) bool {
+	if ending.Reason != record.NodeLost {
+		return false
+	}
+	_, err := os.Stat(a.apartFile())
+	return err == nil
+}
+
 // hideSpares makes the job look as if it had only the attempt's nodes. srun takes no list of nodes from its
 // environment, so a small srun in front of the real one leaves out the others.
 func (a *attempt) hideSpares() error {
@@ -81,12 +100,7 @@ func (a *attempt) hideSpares() error {
 		return err
 	}
 	dir := filepath.Join(a.dir, "bin")
-	wrapper := "#!/bin/sh\noverlap=\n"
-	if slices.ContainsFunc(a.s.journal.read().Attempts, func(e record.Attempt) bool { return e.Ending != nil && e.Ending.Reason == record.NodeLost }) {
-		// A step on the lost node holds its share of the others too. One that asks to be kept apart has to wait for that.
-		wrapper += "overlap=--overlap\nfor word; do case $word in --exact | --exclusive) overlap= ;; esac; done\n"
-	}
-	wrapper += fmt.Sprintf("exec %s $overlap %s \"$@\"\n", templates.Word(srun), templates.Word("--exclude="+strings.Join(others, ",")))
+	wrapper := fmt.Sprintf(srunWrapper, templates.Word(a.apartFile()), templates.Word(srun), templates.Word("--exclude="+strings.Join(others, ",")))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}

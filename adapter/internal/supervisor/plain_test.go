@@ -150,13 +150,19 @@ func plainCases() []faultCase {
 				s.AssertClean()
 			}
 		}},
-		faultCase{name: "steps stay apart beside a spare", play: func(s *scene) {
-			s.WriteFile("p.sh", "#!/bin/bash\necho $CUDA_VISIBLE_DEVICES >>gpus; until (($(wc -l <gpus) == 2)); do sleep 0.05; done")
-			s.submit(`resources: {nodes: 1, gres: "gpu:a100:2", ntasksPerNode: 2}
-recovery: {spareNodes: 1}
-command: for i in 1 2; do srun --exclusive -N1 -n1 -c1 --gres=gpu:a100:1 --mem=0 ./p.sh & done; wait`)
-			s.ends(0, status.Succeeded, "succeeded")
-			s.contains("the GPUs", s.ReadFile("gpus"), "0\n", "1\n")
+		faultCase{"steps stay apart beside a spare, so a loss ends the job", slowToNotice, func(s *scene) {
+			s.WriteFile("p.sh", "#!/bin/bash\necho $SLURMD_NODENAME:$CUDA_VISIBLE_DEVICES >>gpus; [ $SLURM_JOB_ID != 1 ] || exec sleep 600")
+			s.submit(`resources: {nodes: 2, gres: "gpu:a100:2", ntasksPerNode: 2}
+recovery: {spareNodes: 1, maxJobs: 2, retries: 1, ` + s.w.lease + `}
+command: for i in 1 2; do srun --exclusive -N2 -n2 -c1 --gres=gpu:a100:1 --mem=0 ./p.sh & done; wait`)
+			s.Eventually("both steps run", func() bool { return strings.Count(s.ReadFile("gpus"), "\n") == 4 })
+			s.contains("the GPUs", s.ReadFile("gpus"), "node1:0", "node1:1", "node2:0", "node2:1")
+			s.watched("node2")
+			s.Crash("node2")
+			if attempts := s.ends(0, status.Succeeded, "node-lost", "succeeded").Attempts; attempts[0].SlurmJob == attempts[1].SlurmJob {
+				s.t.Error("the job went on")
+			}
+			s.Boot("node2")
 		}},
 		faultCase{name: "a unit is not done before its teardown", play: func(s *scene) {
 			s.submit("command: [false]\nteardown: echo in teardown; sleep 600")
