@@ -70,6 +70,8 @@ func TestDecide(t *testing.T) {
 		{saving, "worker-failed hung worker-failed", Stop, record.WorkerFailed},
 		{saving, "worker-failed hung worker-failed+5", Restart, record.WorkerFailed},
 		{saving, "worker-failed+5 worker-failed+5@5 worker-failed+5@5 worker-failed+5@5", Stop, record.WorkerFailed},
+		{saving, "worker-failed+4@5 worker-failed+3@4 worker-failed+2@3", Restart, record.WorkerFailed},
+		{saving, "worker-failed+4@5 worker-failed+4@5 worker-failed+4@5", Stop, record.WorkerFailed},
 		{saving, "worker-failed+5=9", Stop, record.WorkerFailed},
 		{saving, "worker-failed !preempted", NextJob, record.WorkerFailed},
 		{saving, "worker-failed !cancelled", Stop, record.Cancelled},

@@ -84,7 +84,8 @@ func progressed(attempt, next *record.Attempt) bool {
 		// A program may save as it fails, however little it has done.
 		return !same(saved, resumed) && (again || !failedSoon(attempt) || attempt.Ending.Time.Sub(saved.Time) > time.Minute)
 	}
-	return saved.Step > resumed.Step
+	// A count that starts again with each epoch goes down, and the next attempt still prefers the save.
+	return saved.Step > resumed.Step || saved.Path != resumed.Path && next != nil && same(saved, next.Progress.ResumedFrom)
 }
 
 func same(a, b *link.Checkpoint) bool {

@@ -27,6 +27,10 @@ func oneUnitARoot(u user) {
 	u.expect(u.submit(training("out", ""), "--wait"), 0,
 		"will skip "+u.Path("out/checkpoint-15")+": done is missing", "will resume from "+u.Path("out/checkpoint-14"))
 	u.equal("the result", u.Final("out"), cluster.Final{Digest: cluster.Digest(20), ResumedFrom: 14, WorldSize: 2})
+
+	u.MustRun("mkdir", "above")
+	u.MustRun("mv", "out", "above")
+	u.expect(u.submit(training("above", ""), "--dry-run"), 0, "which is not taken for a save")
 }
 
 func TestOfSimultaneousSubmitsOneGetsTheRoot(t *testing.T) {

@@ -68,6 +68,10 @@ func (d *draft) checkRoots(ctx context.Context, notef Notef) error {
 			notef("will resume from %s", resolution.Checkpoint.Path)
 			notes++
 		}
+		for _, warning := range resolution.Warnings {
+			notef("warning: %s", warning)
+			notes++
+		}
 	}
 	return nil
 }
