@@ -4,6 +4,8 @@ package output
 
 import "os"
 
-func widen(*os.File) {}
+type intake struct{ *os.File }
 
-func readPipe(pipe *os.File, buffer []byte) (int, error) { return pipe.Read(buffer) }
+func (*intake) widen()      {}
+func (*intake) startRelay() {}
+func (*intake) stopRelay()  {}

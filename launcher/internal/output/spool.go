@@ -5,12 +5,13 @@ package output
 import (
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 )
 
 const (
-	spoolSize = 256 << 10
+	spoolSize = 512 << 10
 	// gatherTime is the least time between two small writes. Each costs a wake-up here, and a message to srun
 	// or to a file server.
 	gatherTime = 250 * time.Millisecond
@@ -43,22 +44,43 @@ func (s *Spool) Write(p []byte) (int, error) { return s.write(p, true) }
 func (s *Spool) write(p []byte, patient bool) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.pending) > 0 && len(s.pending)+len(p) > spoolSize {
+	if s.admit(len(p), patient) {
+		s.pending = append(s.pending, p...)
+		s.schedule()
+	}
+	return len(p), nil
+}
+
+// trade is Write without a copy, for spoolSize bytes from a Spool's only writer. It keeps full, which stays
+// unchanged until the next write, and returns another buffer of that size.
+func (s *Spool) trade(full []byte) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.admit(len(full), true) {
+		return full
+	}
+	empty := s.pending
+	s.pending = full
+	s.schedule()
+	return slices.Grow(empty, spoolSize)[:spoolSize]
+}
+
+// admit waits for room for n bytes, or counts them as lost.
+func (s *Spool) admit(n int, patient bool) bool {
+	for len(s.pending) > 0 && len(s.pending)+n > spoolSize {
 		if s.begin(); !patient || !s.wait() {
-			s.unreported += len(p)
-			return len(p), nil
+			s.unreported += n
+			return false
 		}
 	}
-	s.pending = append(s.pending, p...)
-	s.schedule()
-	return len(p), nil
+	return true
 }
 
 // schedule leaves what must wait to a later Write if it can: a timer that fires costs Go's runtime a dozen wake-ups.
 func (s *Spool) schedule() {
 	switch {
 	case !s.began.IsZero() || len(s.pending) == 0:
-	case len(s.pending) >= spoolSize/4 || time.Since(s.wrote) >= gatherTime:
+	case len(s.pending) >= spoolSize/8 || time.Since(s.wrote) >= gatherTime:
 		s.begin()
 	case s.gathering == nil:
 		s.gathering = time.AfterFunc(gatherTime+gatherTime/2, func() {

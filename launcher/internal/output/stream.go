@@ -29,7 +29,7 @@ type Options struct {
 
 // Stream is the standard output and error of one process.
 type Stream struct {
-	pipe   *os.File
+	pipe   intake
 	file   *File
 	log    *Spool
 	watch  func([]byte)
@@ -54,7 +54,7 @@ func NewStream(options Options) (*Stream, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &Stream{pipe: r, watch: options.Watch, synced: make(chan struct{}), ended: make(chan struct{})}
+	s := &Stream{pipe: intake{File: r}, watch: options.Watch, synced: make(chan struct{}), ended: make(chan struct{})}
 	s.console = console{to: options.Console, prefix: options.Prefix, log: options.Log}
 	if options.Log != "" {
 		s.file = &File{Path: options.Log}
@@ -66,25 +66,28 @@ func NewStream(options Options) (*Stream, *os.File, error) {
 
 func (s *Stream) read() {
 	defer close(s.ended)
+	defer s.pipe.stopRelay()
 	buffer := make([]byte, 16<<10)
 	for hurried := 0; ; {
 		began := time.Now()
-		n, err := readPipe(s.pipe, buffer)
+		n, err := s.pipe.Read(buffer)
 		if hurried++; time.Since(began) > time.Millisecond {
 			hurried = 0
 		}
-		s.take(buffer[:n])
+		buffer = s.take(buffer, n)
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			_ = s.pipe.SetReadDeadline(time.Time{})
-			s.readWaiting(buffer)
+			buffer = s.readWaiting(buffer)
 			s.synced <- struct{}{}
 		case err != nil:
 			return
 		case n == len(buffer) && n < spoolSize:
 			buffer = make([]byte, spoolSize)
-			widen(s.pipe)
+			s.pipe.widen()
 			runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) // to read while the log is being written
+		case n == spoolSize:
+			s.pipe.startRelay()
 		case n < 16<<10 && hurried > 16:
 			// In a flood, waking for every line would cost both sides more than the line does.
 			time.Sleep(500 * time.Microsecond)
@@ -93,20 +96,22 @@ func (s *Stream) read() {
 }
 
 // readWaiting takes what the pipe holds now, even if somebody keeps filling it.
-func (s *Stream) readWaiting(buffer []byte) {
+func (s *Stream) readWaiting(buffer []byte) []byte {
 	raw, err := s.pipe.SyscallConn()
 	for n, total := 1, 0; err == nil && n > 0 && total < 1<<20; total += n {
 		n = 0
 		err = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), buffer) })
-		s.take(buffer[:max(n, 0)])
+		buffer = s.take(buffer, max(n, 0))
 	}
+	return buffer
 }
 
-func (s *Stream) take(chunk []byte) {
-	if len(chunk) == 0 {
-		return
+// take passes on the first n bytes of buffer, and returns the buffer for the next read.
+func (s *Stream) take(buffer []byte, n int) []byte {
+	if n == 0 {
+		return buffer
 	}
-	now := time.Now()
+	chunk, now := buffer[:n], time.Now()
 	s.mu.Lock()
 	s.last = now
 	if len(chunk) >= tailSize {
@@ -119,7 +124,9 @@ func (s *Stream) take(chunk []byte) {
 	if s.watch != nil {
 		s.watch(chunk)
 	}
-	if s.log != nil {
+	if s.log != nil && n == spoolSize {
+		buffer = s.log.trade(chunk)
+	} else if s.log != nil {
 		_, _ = s.log.Write(chunk)
 	}
 	s.show(func() {
@@ -128,6 +135,7 @@ func (s *Stream) take(chunk []byte) {
 		defer s.mu.Unlock()
 		s.raised = s.console.heldSince
 	})
+	return buffer
 }
 
 // show runs one operation on the console, and arranges for what it leaves waiting.

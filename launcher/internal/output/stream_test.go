@@ -21,7 +21,7 @@ func numberedLines(n int) (text []byte) {
 }
 
 func TestAFloodReachesTheLogWholeAndTheConsoleAccountsForIt(t *testing.T) {
-	text := append(numberedLines(12<<10), "last words\n"...)
+	text := append(numberedLines(32<<10), "last words\n"...)
 	var console bytes.Buffer
 	log := filepath.Join(t.TempDir(), "log")
 	s, pipe, err := NewStream(Options{Console: &console, Log: log})
@@ -65,5 +65,33 @@ func TestGatheredLinesAreWrittenUnasked(t *testing.T) {
 	got := make([]byte, 4)
 	if _, err := io.ReadFull(from, got); err != nil || string(got) != "a\nb\n" {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestBytesKeepTheirOrderThroughTheRelayAndTheTrade(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := numberedLines(8 << 10)
+	go func() { _, _ = w.Write(text); w.Close() }()
+	in := intake{File: r}
+	defer in.Close()
+	in.startRelay()
+	defer in.stopRelay()
+	var disk bytes.Buffer
+	spool, buffer := NewSpool(&disk, time.Minute), make([]byte, spoolSize)
+	for _, size := range []int{spoolSize, 7, spoolSize, spoolSize, spoolSize - 7} {
+		if _, err := io.ReadFull(&in, buffer[:size]); err != nil {
+			t.Fatal(err)
+		} else if size == spoolSize {
+			buffer = spool.trade(buffer)
+		} else {
+			_, _ = spool.Write(buffer[:size])
+		}
+	}
+	spool.Flush()
+	if _, err := in.Read(buffer); err != io.EOF || !bytes.Equal(disk.Bytes(), text) {
+		t.Errorf("the disk has %d bytes of %d, or others; the last read gave %v", disk.Len(), len(text), err)
 	}
 }
