@@ -174,6 +174,7 @@ func TestEachWorkerGetsTheSaveSignalOnce(t *testing.T) {
 		"beneath a cleanup":          {`trap "rm finish" EXIT; "$SELF" saver; sleep 0`, "TERM", "NODES=b", "terminated", order},
 		"beneath a relay":            {`trap "kill \$!; wait" TERM; "$SELF" saver & wait`, "TERM", "", "terminated", order},
 		"beneath a relay that exits": {`trap "kill \$!" TERM; "$SELF" saver & wait $!; echo went on`, "TERM", "", "terminated", order},
+		"beside a helper":            {`RANK=9 "$SELF" saver & until [ -s pid9 ]; do sleep 0.01; done; trap "kill \$!; wait \$!" TERM; "$SELF" saver & wait $!`, "TERM", "NODES=b", "terminated", order},
 		"before a filter":            {`"$SELF" saver | { echo >filter$RANK; while read -r line; do echo "$line"; done; }; echo went on`, "TERM", "", "terminated", order},
 		"coordinator's TERM":         {direct, "TERM", "TRACKER=all", "terminated", func(r *trial) { signalAll(syscall.SIGTERM, r.cmd.Process.Pid, r.cmd.Process.Pid) }},
 		"one task's TERM":            {direct, "USR1", "", "user defined signal 1", func(r *trial) { signalAll(syscall.SIGTERM, r.parent(r.parent(r.pid("pid1")))) }},

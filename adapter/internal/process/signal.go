@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 var (
@@ -22,54 +21,20 @@ var (
 
 // Signal passes a signal to the programs outside srun's steps: the topmost that are no shell, and the shells
 // above them that have a trap. Their own children, such as data loaders, are theirs to tell.
-func Signal(mark string, signal syscall.Signal) {
-	send(newTree(Find(mark)).targets(signal), signal)
-}
-
-// Stop is Signal for a command that must go no further: its shells without a trap end when their programs have.
-func Stop(mark string, signal syscall.Signal) {
+// It returns the names of the shells that were not told, and so will go on when their programs have ended.
+func Signal(mark string, signal syscall.Signal) (untold []string) {
 	t := newTree(Find(mark))
 	told := t.targets(signal)
-	var programs []int
-	for _, p := range t {
-		if t.isTop(p) && (p.Name == "srun" || slices.Contains(told, p) && !isShell(p)) {
-			programs = append(programs, p.PID)
-		}
-	}
-	t.endShellsAfter(programs, told)
-	send(told, signal)
-}
-
-// EndShellsAfter lets the shells above the programs start nothing more, and sends them TERM when those have ended.
-func EndShellsAfter(mark string, programs []int) { newTree(Find(mark)).endShellsAfter(programs, nil) }
-
-// A shell that was killed at once would take its container along, or clean up beneath a program that is saving.
-func (t tree) endShellsAfter(programs []int, except []Process) {
-	var held []Process
-	for _, pid := range programs {
-		for p, ok := t[t[pid].Parent]; ok; p, ok = t[p.Parent] {
-			if isShell(p) && !p.InStep && !slices.Contains(except, p) && !slices.Contains(held, p) {
-				held = append(held, p)
-			}
-		}
-	}
-	if len(held) == 0 {
-		return
-	}
-	send(held, syscall.SIGSTOP)
-	go func() {
-		for slices.ContainsFunc(programs, func(pid int) bool { _, _, alive := read(pid); return alive }) {
-			time.Sleep(20 * time.Millisecond)
-		}
-		send(held, syscall.SIGTERM)
-		send(held, syscall.SIGCONT)
-	}()
-}
-
-func send(to []Process, signal syscall.Signal) {
-	for _, p := range to {
+	for _, p := range told {
 		_ = syscall.Kill(p.PID, signal) // it may have just ended
 	}
+	for _, p := range t {
+		// A subshell has its parent's name.
+		if parent := t[p.Parent]; t.isTop(p) && isShell(p) && !slices.Contains(told, p) && parent.Name != p.Name {
+			untold = append(untold, p.Name)
+		}
+	}
+	return untold
 }
 
 // tree holds processes by id.

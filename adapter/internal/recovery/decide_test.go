@@ -181,13 +181,13 @@ func TestDoneRanks(t *testing.T) {
 		for i := range attempts {
 			attempts[i].Progress.Started, attempts[i].Ranks = epoch, []link.RankResult{{Rank: i, Device: "0", ExitCode: new(0)}, {Rank: 9, Device: "1"}}
 		}
-		if got := fmt.Sprint(DoneRanks(attempts, "any")); got != want {
+		if got := fmt.Sprint(DoneRanks(attempts, []string{"any"})); got != want {
 			t.Errorf("after %q the ranks %v are skipped", text, got)
 		}
 	}
 	attempts := Attempts(history("worker-failed"))
 	attempts[0].Progress.Started, attempts[0].Ranks = epoch, []link.RankResult{{Device: "0", ExitCode: new(0)}}
-	if got := DoneRanks(attempts, "any"); got != nil {
+	if got := DoneRanks(attempts, []string{"any"}); got != nil {
 		t.Errorf("after a launch that succeeded, the ranks %v are skipped", got)
 	}
 }

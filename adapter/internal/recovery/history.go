@@ -149,12 +149,12 @@ func Saved(attempts []record.Attempt) []string {
 	return slices.Compact(paths)
 }
 
-// DoneRanks lists the perDevice processes that had succeeded when a launch last ran. Once all have, whatever
-// follows is new work.
-func DoneRanks(attempts []record.Attempt, launch string) []int {
+// DoneRanks lists the perDevice processes that had succeeded when a launch last ran, under any of its names. Once
+// all have, whatever follows is new work.
+func DoneRanks(attempts []record.Attempt, names []string) []int {
 	var ranks []int
 	for _, attempt := range attempts {
-		if len(attempt.Ranks) > 0 && !attempt.Progress.Started.IsZero() && (attempt.Launch == launch || attempt.Launch == "") {
+		if len(attempt.Ranks) > 0 && !attempt.Progress.Started.IsZero() && (slices.Contains(names, attempt.Launch) || attempt.Launch == "" && len(names) > 0) {
 			ranks = nil
 			for _, rank := range attempt.Ranks {
 				if rank.Device != "" && rank.ExitCode != nil && *rank.ExitCode == 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -44,11 +43,11 @@ type attempt struct {
 	// dismissing is closed when the steps no longer want training, and dismissed when its workers are dead.
 	dismissing, dismissed chan struct{}
 
-	coordinators map[*link.Conn]int // the process ids of those that have yet to give their result
+	coordinators map[*link.Conn]bool // those that have yet to give their result
 	result       *link.Result
 	// calls holds the identity of every coordinator so far, and resultOf that of the result's.
-	calls    map[*link.Conn]string
-	resultOf string
+	calls    map[*link.Conn]call
+	resultOf call
 	// loaded says that the call that resumed from a checkpoint has succeeded.
 	loaded bool
 	// verdict is set when the supervisor itself ends the attempt.
@@ -109,7 +108,7 @@ func (s *supervisor) attempt(ctx context.Context) *record.Ending {
 	a.edit(s.journal.update, func(rec *record.Attempt) {
 		rec.Ending, rec.Step = ending, out.step
 		if result := a.result; result != nil {
-			rec.Ranks, rec.Launch, rec.Loaded = result.Ranks, a.resultOf, a.loaded || out.aside && rec.Progress.ResumedFrom != nil
+			rec.Ranks, rec.Launch, rec.Loaded = result.Ranks, a.resultName(), a.loaded || out.aside && rec.Progress.ResumedFrom != nil
 			if ending.Reason == result.Reason {
 				rec.Rank, rec.Node = result.Rank, result.Node
 			}
@@ -128,7 +127,7 @@ func (s *supervisor) newAttempt() *attempt {
 	a := &attempt{
 		s: s, id: s.run.UnitID(s.key) + "." + strconv.Itoa(number), dir: s.run.AttemptDir(s.key, number),
 		nodes: recovery.WorkNodes(s.work.Recovery, &job), earlier: earlier,
-		stopping: make(chan struct{}), coordinators: map[*link.Conn]int{}, calls: map[*link.Conn]string{},
+		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{}, calls: map[*link.Conn]call{},
 		dismissing: make(chan struct{}), dismissed: make(chan struct{}),
 	}
 	a.standing = earlier[len(recovery.Attempts(slices.DeleteFunc(slices.Clone(s.earlier), func(j record.Job) bool { return j.Turn.Round >= s.inputRound }))):]
@@ -294,10 +293,10 @@ func (a *attempt) interrupt(ctx context.Context, i interruption) {
 		a.s.output.logf("%s; the command has %s after SIG%s", cause.Message, i.grace.Round(time.Second), name)
 	}
 	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
-	if training && !a.s.launches() {
-		process.EndShellsAfter(a.mark(), slices.Collect(maps.Values(a.coordinators)))
-	} else if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
-		process.Stop(a.mark(), unix.SignalNum("SIG"+name))
+	if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
+		for _, script := range process.Signal(a.mark(), unix.SignalNum("SIG"+name)) {
+			a.s.output.logf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
+		}
 	}
 	if a.stepsOwed {
 		// The agents' step is the coordinator's to signal, and a server must be there while its clients save.

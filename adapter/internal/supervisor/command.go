@@ -68,12 +68,26 @@ func (s *supervisor) program(ctx context.Context, session shell.Session, name st
 	return &shell.Script{Cmd: session.Command(ctx, slices.Concat(argv, args)...)}, nil
 }
 
-// srunWrapper lets steps overlap, since one on a lost node would hold its share of the other nodes too. Steps that
-// ask to be kept apart are, and leave a file to say so.
+// srunWrapper lets steps overlap, since one on a lost node would hold its share of the other nodes too. A step that
+// asks for --exclusive, or for GPUs of its own with --exact, is kept apart, and leaves a file to say so.
 const srunWrapper = `#!/bin/sh
-overlap=--overlap
-for word; do case $word in --exact | --exclusive) overlap=; true >%s ;; esac; done
-exec %s $overlap %s "$@"
+asks= value=
+for word; do
+	case $word in
+	--exclusive) asks="$asks exact gpus" value= ;;
+	--exact | --overlap) asks="$asks ${word#--}" value= ;;
+	--gres* | --gpus* | -G*) asks="$asks gpus" value=maybe ;;
+	--*=* | -[!-]?*) value= ;;
+	-*) value=maybe ;;
+	*) [ -n "$value" ] || break; value= ;;
+	esac
+done
+case $asks in
+*overlap*) ;;
+*exact*gpus* | *gpus*exact*) true >%s ;;
+*) set -- --overlap "$@" ;;
+esac
+exec %s %s "$@"
 `
 
 func (a *attempt) apartFile() string { return filepath.Join(a.dir, "steps-apart") }

@@ -3,14 +3,9 @@ package supervisor
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"fmt"
-	"maps"
 	"net"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/record"
@@ -78,7 +73,7 @@ func (l *links) serve(ctx context.Context, conn *link.Conn, pid int) {
 func (a *attempt) onLink(event linkEvent) {
 	switch {
 	case event.gone:
-		if _, owed := a.coordinators[event.conn]; owed {
+		if a.coordinators[event.conn] {
 			a.unconfirmed = time.Now()
 		}
 		delete(a.coordinators, event.conn)
@@ -91,30 +86,11 @@ func (a *attempt) onLink(event linkEvent) {
 		if a.s.launches() {
 			brief.Args = a.s.work.Args
 		}
-		// A second call that looks like the first may have been given other work in a file.
 		call := identify(event.pid, a.session.Env)
-		if !slices.Contains(slices.Collect(maps.Values(a.calls)), call) {
-			brief.DoneRanks = recovery.DoneRanks(a.standing, call)
-		}
-		a.coordinators[event.conn], a.calls[event.conn] = event.pid, call
+		brief.DoneRanks = recovery.DoneRanks(a.standing, a.newNames(call))
+		a.coordinators[event.conn], a.calls[event.conn] = true, call
 		_ = event.conn.Send(brief) // one that has gone is noticed by its reader
 	}
-}
-
-// identify tells one call of launch train from another, across attempts: by its arguments, its folder and
-// the variables that the command has set for it.
-func identify(pid int, inherited []string) string {
-	dir := "/proc/" + strconv.Itoa(pid)
-	argv, _ := os.ReadFile(dir + "/cmdline")
-	folder, _ := os.Readlink(dir + "/cwd")
-	environ, _ := os.ReadFile(dir + "/environ")
-	own := slices.DeleteFunc(strings.Split(string(environ), "\x00"), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name == "_" || name == "SHLVL" || name == "OLDPWD" || strings.HasPrefix(name, "BASH_FUNC_") || slices.Contains(inherited, entry)
-	})
-	slices.Sort(own)
-	_, args, _ := strings.Cut(string(argv), "\x00")
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", args, folder, own)))
 }
 
 func (a *attempt) onReport(conn *link.Conn, report *link.Report) {

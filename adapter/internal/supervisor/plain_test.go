@@ -58,8 +58,7 @@ func plainCases() []faultCase {
 	var cases []faultCase
 	forms := map[string]string{
 		"argv": "[./train.sh, SIGNAL]", "a pipe": "./train.sh SIGNAL | tee -a copy; echo after", "srun": "[srun, ./train.sh, SIGNAL]",
-		"a script":               `[bash, -o, pipefail, -ec, "./train.sh SIGNAL | cut -c1-200; echo after"]`,
-		"a script that launches": `[bash, -c, "launch train; echo after"]` + "\nlaunch: {train: {command: [./train.sh, SIGNAL]}}",
+		"a script": `[bash, -o, pipefail, -ec, "./train.sh SIGNAL | cut -c1-200; echo copied"]`,
 	}
 	for form, command := range forms {
 		cases = append(cases, faultCase{name: "time limit of a plain command in " + form, play: func(s *scene) {
@@ -71,6 +70,9 @@ func plainCases() []faultCase {
 			s.plainResumed("time-limit")
 			if strings.Count(s.log(), "after\n") > 1 {
 				s.t.Errorf("the shell went on after the signal:\n%s", s.log())
+			}
+			if script := form == "a script"; strings.Contains(s.log(), "bash has no trap for SIGUSR1") != script || (strings.Count(s.log(), "copied\n") == 2) != script {
+				s.t.Errorf("only a script goes on, and with a warning:\n%s", s.log())
 			}
 		}})
 	}

@@ -210,6 +210,7 @@ func testEveryLaunchDoesAllItsWork(t *testing.T, start cluster.Start) {
 	s.WriteFile("p.py", `work=$2$PART$(cat part)$RANK; [[ $work != a1 && $work != b0 ]] || ! mkdir "$DISPATCH_RUN-$work" || exit 1; note "$work"`)
 	for work, want := range map[string]string{
 		"steps: [{command: [launch, train, --, a]}, {command: [launch, train, --, b]}]":                                                 "a0 a1 b0 b1",
+		"command: export OWN=$DISPATCH_ATTEMPT; launch train -- a":                                                                      "a0 a1",
 		"command: launch train -- a; launch train -- b":                                                                                 "a0 a1 a1 b0 b1",
 		"command: for p in a b; do [ -e $p ] || PART=$p launch train; touch $p; done":                                                   "a0 a1 b0 b1",
 		"command: for p in a b; do echo $p >part; launch train; done":                                                                   "a0 a0 a1 b0 b1 b1",

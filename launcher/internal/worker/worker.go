@@ -31,13 +31,19 @@ type worker struct {
 	ended, failed atomic.Bool
 	// stopped says that the launcher killed it.
 	stopped atomic.Bool
-	// saving got the save signal from the launcher, or may get it from a script. filters were reading a pipe then.
-	saving, filters atomic.Pointer[[]proc.Process]
+	// told is set when the launcher sends the save signal.
+	told atomic.Pointer[told]
 	// atHang is its output before it was made to print its stacks.
 	atHang atomic.Pointer[wire.Exit]
 	// closing says that the torchrun in it has begun to stop its ranks.
 	closing atomic.Bool
 	started chan struct{}
+}
+
+// told sorts a worker's processes at the save signal.
+type told struct {
+	// targets got it from the launcher, relayed may get it from a script, and filters were reading a pipe.
+	targets, relayed, filters []proc.Process
 }
 
 func (w *worker) start(start wire.Start) error {
@@ -97,9 +103,13 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 		now, ok := proc.Find(p.PID)
 		return ok && !now.Zombie && now.Session == p.Session
 	}
-	var saving []proc.Process
-	if told := w.saving.Load(); told != nil {
-		saving = *told
+	var saving, filters []proc.Process
+	if told := w.told.Load(); told != nil {
+		saving, filters = told.targets, told.filters
+		// If one has ended, the script has waited for its program, and the others are its helpers.
+		if !slices.ContainsFunc(told.relayed, func(p proc.Process) bool { return !alive(p) }) {
+			saving = slices.Concat(saving, told.relayed)
+		}
 	} else if bySignal && w.crew.saving.Load() {
 		// torchrun's ranks have sessions of their own, and are all of the node's workers.
 		agent, _ := proc.Find(os.Getpid())
@@ -111,7 +121,7 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 		time.Sleep(20 * time.Millisecond)
 	}
 	// They have the program's last lines to pass on.
-	for filters, begun := w.filters.Load(), time.Now(); filters != nil && !w.crew.killed.Load() && slices.ContainsFunc(*filters, alive) && time.Since(begun) < 3*time.Second; {
+	for begun := time.Now(); !w.crew.killed.Load() && slices.ContainsFunc(filters, alive) && time.Since(begun) < 3*time.Second; {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -161,8 +171,11 @@ func (w *worker) signal(table proc.Table, sig syscall.Signal) {
 		return
 	}
 	targets := table.Targets(root, sig, w.nested)
-	w.filters.Store(new(slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() })))
-	w.saving.Store(new(slices.Concat(targets, table.Savers(root, sig))))
+	w.told.Store(&told{
+		targets: targets,
+		relayed: slices.DeleteFunc(table.Savers(root, sig), func(p proc.Process) bool { return slices.Contains(targets, p) }),
+		filters: slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() }),
+	})
 	for _, target := range targets {
 		_ = syscall.Kill(target.PID, sig)
 	}
