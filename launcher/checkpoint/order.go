@@ -28,13 +28,15 @@ var (
 	labelledSave  = lazily(`(?:checkpoint|ckpt)[-_=.]?([0-9]+)(?:\.[a-z]+)?$`)
 	labelledEpoch = lazily(`(?:epoch|(?:^|[^a-z])ep)[-_=]?([0-9]+)`)
 	lastNumber    = lazily(`([0-9]+)$`)
+	anyNumber     = lazily(`[0-9]+`)
+	secondCount   = lazily(`^[-_]([0-9]+)$`)
 	notAStep      = lazily(`(?:[0-9]\.|slot[-_]?)[0-9]+$`)
 	// A metric, or a word for a save's merit, does not start a count of its own.
 	incidental = lazily(`[0-9]+\.[0-9]+|best|final|latest|last|[-_=]`)
 )
 
-// splitAtStep returns the number in a name that is most likely the step, or "", and what comes before it.
-func splitAtStep(name string) (prefix, number string) {
+// splitAtStep returns the number in a name that is most likely the step, or UnknownStep, and what comes before it.
+func splitAtStep(name string) (prefix string, step int64) {
 	at := labelledSave().FindStringSubmatchIndex(name)
 	if at == nil {
 		at = labelledStep().FindStringSubmatchIndex(name)
@@ -43,13 +45,26 @@ func splitAtStep(name string) (prefix, number string) {
 		at = lastNumber().FindStringSubmatchIndex(name)
 	}
 	if at == nil {
-		return name, ""
+		return name, UnknownStep
 	}
-	return name[:at[2]], name[at[2]:at[3]]
+	// Of two counts, as in iter100_3000, the smaller is the one that can start again.
+	return name[:at[2]], max(parseStep(name[at[2]:at[3]]), numberIn(name[at[3]:], secondCount()))
 }
 
 func guessStep(name string) int64 {
-	_, number := splitAtStep(name)
+	_, step := splitAtStep(name)
+	return step
+}
+
+// numberIn returns the number that is the expression's first group, or UnknownStep.
+func numberIn(name string, expression *regexp.Regexp) int64 {
+	if groups := expression.FindStringSubmatch(name); groups != nil {
+		return parseStep(groups[1])
+	}
+	return UnknownStep
+}
+
+func parseStep(number string) int64 {
 	step, err := strconv.ParseInt(number, 10, 64)
 	if err != nil {
 		return UnknownStep
@@ -58,7 +73,7 @@ func guessStep(name string) int64 {
 }
 
 // series places s. Where its step is a guess, the count may start again with each epoch, or with
-// whatever else comes before it, as in stage2_step_100.
+// another number before it, as in stage2_step_100.
 func (s *save) series() (in series, epoch int64) {
 	if in.stepless = s.step == UnknownStep; in.stepless || !s.guessed {
 		return in, 0
@@ -70,6 +85,12 @@ func (s *save) series() (in series, epoch int64) {
 	prefix, _ := splitAtStep(s.name)
 	in.prefix = incidental().ReplaceAllString(labelledEpoch().ReplaceAllString(prefix, ""), "")
 	return in, epoch
+}
+
+// family is the same for series that differ in a number alone.
+func (in series) family() series {
+	in.prefix = anyNumber().ReplaceAllString(in.prefix, "0")
+	return in
 }
 
 // newestFirst finds the saves and orders them.
@@ -84,43 +105,62 @@ func (st *Store) newestFirst() ([]*save, error) {
 	return st.order(found)
 }
 
-// order puts the newest first: by epoch and step within a series, and otherwise by time.
+// order puts the newest first: by epoch and step within a series, by time within a family, and by step
+// among families. Saves with no step go in by time.
 func (st *Store) order(saves []*save) (ordered []*save, failure error) {
 	byTime := func(a, b *save) int {
 		failure = cmp.Or(failure, st.date(a), st.date(b))
 		return b.time().Compare(a.time())
 	}
-	var queues [][]*save
-	index, epochs := map[series]int{}, map[*save]int64{}
+	byStep := func(a, b *save) int {
+		if a.step != b.step {
+			return cmp.Compare(b.step, a.step)
+		}
+		return cmp.Or(byTime(a, b), strings.Compare(b.name, a.name))
+	}
+	byTimeFirst := func(a, b *save) int { return cmp.Or(byTime(a, b), byStep(a, b)) }
+	members, epochs := map[series][]*save{}, map[*save]int64{}
 	for _, s := range saves {
 		var in series
 		in, epochs[s] = s.series()
-		if _, ok := index[in]; !ok {
-			index[in], queues = len(queues), append(queues, nil)
-		}
-		queues[index[in]] = append(queues[index[in]], s)
+		members[in] = append(members[in], s)
 	}
-	for _, queue := range queues {
+	families := map[series][][]*save{}
+	for in, queue := range members {
 		slices.SortFunc(queue, func(a, b *save) int {
-			if c := cmp.Or(cmp.Compare(epochs[b], epochs[a]), cmp.Compare(b.step, a.step)); c != 0 {
-				return c
+			if epochs[a] != epochs[b] {
+				return cmp.Compare(epochs[b], epochs[a])
 			}
-			return cmp.Or(byTime(a, b), strings.Compare(b.name, a.name))
+			return byStep(a, b)
 		})
+		families[in.family()] = append(families[in.family()], queue)
 	}
-	for len(queues) > 1 {
+	var stepped, rest [][]*save
+	for family, queues := range families {
+		if family.stepless {
+			rest = queues
+		} else {
+			stepped = append(stepped, merge(queues, byTimeFirst))
+		}
+	}
+	ordered = merge(append(rest, merge(stepped, byStep)), byTimeFirst)
+	return ordered, failure
+}
+
+// merge keeps the order within each queue, and takes the least of their heads each time.
+func merge(queues [][]*save, compare func(a, b *save) int) (merged []*save) {
+	for {
+		if queues = slices.DeleteFunc(queues, func(queue []*save) bool { return len(queue) == 0 }); len(queues) < 2 {
+			return append(merged, slices.Concat(queues...)...)
+		}
 		next := 0
-		for i, queue := range queues {
-			if a, b := queue[0], queues[next][0]; cmp.Or(byTime(a, b), cmp.Compare(b.step, a.step)) < 0 {
+		for i := 1; i < len(queues); i++ {
+			if compare(queues[i][0], queues[next][0]) < 0 {
 				next = i
 			}
 		}
-		ordered = append(ordered, queues[next][0])
-		if queues[next] = queues[next][1:]; len(queues[next]) == 0 {
-			queues = slices.Delete(queues, next, next+1)
-		}
+		merged, queues[next] = append(merged, queues[next][0]), queues[next][1:]
 	}
-	return append(ordered, slices.Concat(queues...)...), failure
 }
 
 // date loads s, and takes its time from its publication if files have only been added since. With a
@@ -147,24 +187,32 @@ func (st *Store) dateBy(s *save, published *publication) {
 	}
 }
 
-// disorder returns a warning if step and time disagree on whether the chosen save is the latest that
+// outnumbers says how the name of s speaks for it against the chosen save, or returns "".
+func outnumbers(s, chosen *save) string {
+	if !s.guessed && !chosen.guessed || chosen.step == UnknownStep {
+		return ""
+	}
+	in, _ := s.series()
+	if own, _ := chosen.series(); in != own && s.step > chosen.step {
+		return "has a higher step"
+	}
+	last, chosenLast := numberIn(s.name, lastNumber()), numberIn(chosen.name, lastNumber())
+	if s.step != UnknownStep && last != s.step && chosenLast != UnknownStep && last > chosenLast && !notAStep().MatchString(s.name) {
+		return "ends in a higher number"
+	}
+	return ""
+}
+
+// disorder returns a warning if step, name and time disagree on whether the chosen save is the latest that
 // is complete. It judges only a few: the nearest, and those with a recent folder or a higher step.
 func (st *Store) disorder(r Resolution) []string {
 	const nearest, most = 3, 8
 	chosen, below := r.saves[r.passed], r.saves[r.passed+1:]
 	after := chosen.time().Add(clockSlack)
-	own, _ := chosen.series()
-	higher := func(s *save) bool {
-		if own.stepless || s.step <= chosen.step {
-			return false
-		}
-		in, _ := s.series()
-		return in != own
-	}
 	suspect := make([]bool, len(below))
 	_ = each(len(below), func(i int) error {
 		info, err := os.Stat(below[i].path)
-		suspect[i] = err == nil && (i < nearest || info.ModTime().After(after) || higher(below[i]))
+		suspect[i] = err == nil && (i < nearest || info.ModTime().After(after) || outnumbers(below[i], chosen) != "")
 		return nil
 	})
 	looks := 0
@@ -175,10 +223,10 @@ func (st *Store) disorder(r Resolution) []string {
 		if looks++; looks > most {
 			break
 		}
-		doubt := "has a higher step"
+		doubt := outnumbers(s, chosen)
 		if st.date(s) == nil && s.time().After(after) {
 			doubt = "was written later"
-		} else if !higher(s) {
+		} else if doubt == "" {
 			continue
 		}
 		if v, err := st.judge(s, r.request.evidence(r.saves, r.passed+1+i)); err == nil && !v.ignored && v.flaw == nil {
