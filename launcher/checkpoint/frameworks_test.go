@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"dispatch-slurm/launcher/launchfile"
+	"dispatch-slurm/launcher/link"
 )
 
 type ruleCase struct {
@@ -215,6 +216,18 @@ func TestASaveThatLatestNeverNamedStaysIncomplete(t *testing.T) {
 		r.resolves(Request{}, "iter_25", "iter_30", "iter_27")
 		r.write(".", tree{"latest": "27"})
 		r.resolves(Request{}, "iter_27", "iter_30")
+	}
+}
+
+func TestASaveThatIsFinishedAfterALookIsUsable(t *testing.T) {
+	for _, latest := range []string{"200", "300"} {
+		r := newRoot(t, launchfile.Checkpoint{Framework: "generic", Complete: []string{"config.json"}, Latest: "latest"})
+		r.write(".", tree{"checkpoint-100/config.json": "{}", "latest": "100"})
+		r.write(".", tree{"checkpoint-150/config.json": "{}", "checkpoint-200/config.json": "{}"})
+		r.resolves(Request{}, "checkpoint-100", "checkpoint-200: latest still says", "checkpoint-150")
+		r.write(".", tree{"checkpoint-200/model.pt": tensors, "latest": latest})
+		got := r.resolves(Request{}, "checkpoint-200")
+		r.resolves(Request{Avoid: []link.Checkpoint{*got.Checkpoint}}, "checkpoint-100", "checkpoint-200", "checkpoint-150: it was left unfinished")
 	}
 }
 

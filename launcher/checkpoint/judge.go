@@ -77,7 +77,7 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 	if v.beginning != nil && s.keeps(v.beginning.Leftover, marker) && !slices.Equal(v.beginning.Leftover, s.files) {
 		return flawf("it was being saved again, and %s is left from the time before%s", marker, vouchHint)
 	}
-	e.leftover = v.beginning != nil && slices.Equal(v.beginning.Leftover, s.files)
+	e.leftover = v.beginning != nil && (slices.Equal(v.beginning.Leftover, s.files) || slices.Equal(v.beginning.Passed, s.files))
 	if published != nil {
 		e.published = published.Files
 	}

@@ -51,6 +51,9 @@ type beginning struct {
 	FirstOf string `json:"firstOf,omitempty"`
 	// Leftover is what the folder held when an attempt passed it over, and so may write it again.
 	Leftover []file `json:"leftover,omitempty"`
+	// Passed is what it held when Resolve passed it over. Unlike Leftover, it may be of a save that a
+	// live program went on to finish, so it counts only while nothing has changed.
+	Passed []file `json:"passed,omitempty"`
 }
 
 // rule identifies the settings under which a save was judged.
@@ -138,6 +141,15 @@ func (st *Store) recordLeftover(s *save) ([]file, error) {
 	}
 	record.Leftover = s.files
 	return s.files, st.writeRecord(begunFolder, s.name, record)
+}
+
+func (st *Store) recordPassed(s *save) error {
+	record, err := readRecord[beginning](st, begunFolder, s.name)
+	if record = cmp.Or(record, &beginning{Version: recordVersion}); err != nil || slices.Equal(record.Passed, s.files) {
+		return err
+	}
+	record.Passed = s.files
+	return st.writeRecord(begunFolder, s.name, record)
 }
 
 // cacheTime is longer than NFS goes on saying that a new file does not exist.

@@ -137,10 +137,10 @@ func (st *Store) choose(r *Resolution, s *save, v verdict) error {
 	} else if st.choosesItself() && len(r.Skipped) > 0 {
 		r.Warnings = append(r.Warnings, "checkpoint.resumeArgs names no save, so the program may load one that was skipped")
 	}
-	// A script of the user's own has no Watcher to do this. A Watcher warns if it cannot be done.
+	// A script of the user's own has no Watcher to record the saves that latest may go past.
 	if st.config.Latest != "" && !r.request.ReadOnly {
 		for _, passed := range r.saves[:r.passed] {
-			_, _ = st.recordLeftover(passed)
+			_ = st.recordPassed(passed)
 		}
 	}
 	chosen := s.checkpoint()

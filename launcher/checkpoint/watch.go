@@ -192,7 +192,7 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	if entry.flaw = v.flaw; v.flaw != nil {
 		if !entry.begun {
 			entry.begun = true
-			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{recordVersion, w.worldSize, w.firstOf, entry.leftover}))
+			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{recordVersion, w.worldSize, w.firstOf, entry.leftover, nil}))
 		}
 		return false, nil
 	}
