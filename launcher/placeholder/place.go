@@ -254,9 +254,21 @@ func followsDashC(before []string) bool {
 			code = code || !strings.HasPrefix(text, "--") && strings.Contains(text, "c")
 		case code && !strings.HasSuffix(previous, "o"):
 			return false
+		case !code && isScript(before[shell], text) && !takesValue(previous):
+			return followsDashC(before[shell+i+2:])
 		}
 	}
 	return code
+}
+
+// isScript reports whether an operand of shell names a script, whose own options follow.
+func isScript(shell, operand string) bool {
+	return operand != "" && !strings.ContainsAny(operand[:1], "+$") && !slices.Contains([]string{"ssh", "su"}, path.Base(shell))
+}
+
+// takesValue reports whether a word may be a shell's option that has a value, as -o and --rcfile do.
+func takesValue(word string) bool {
+	return strings.HasPrefix(word, "--") && strings.HasSuffix(word, "file") || strings.IndexAny(word, "-+") == 0 && strings.ContainsAny(word[len(word)-1:], "oO")
 }
 
 func constants(words []*syntax.Word) []string {

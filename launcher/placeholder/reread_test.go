@@ -31,6 +31,43 @@ func TestRereadInBash(t *testing.T) {
 	}
 }
 
+func TestARereadIsCertainOnlyWhereTheShellIsTheProgram(t *testing.T) {
+	for command, want := range map[string]likelihood{
+		"bash -c":                           surely,
+		"bash -euo pipefail --rcfile rc -c": surely,
+		"srun -n 1 --mem=1G env A=b sh -c":  surely,
+		"timeout 1h ssh -p 22 h ls -l":      surely,
+		"sbatch -N1 --wrap":                 surely,
+		"apptainer exec a.sif bash -c":      perhaps,
+		"python a.py --shell bash -c":       perhaps,
+		"bash wrap.sh bash -c":              perhaps,
+		"srun -p gpu ssh h ls":              perhaps,
+		"srun -J ssh python a.py":           perhaps,
+		"timeout 5 ssh -i":                  perhaps,
+		"timeout 5 watch -x python a.py":    perhaps,
+		"srun python main.py eval":          no,
+		"srun -J eval python main.py":       no,
+		"srun python main.py ssh h":         no,
+		"timeout 1h python cli.py watch":    no,
+		"bash run.sh -c":                    no,
+		"bash -e run.sh -c":                 no,
+		"sbatch job.sh -c":                  no,
+	} {
+		items := append(strings.Fields(command), "{{x}}")
+		found := RereadInArgv(items, len(items)-1)
+		if (found == nil) != (want == no) || found != nil && found[0].Certain != (want == surely) {
+			t.Errorf("%s: got %+v, want %d", command, found, want)
+		}
+		if want != no {
+			continue
+		}
+		script := command + " {{x}}"
+		if _, err := (Values{Scalars: map[string]string{"x": "a b"}}).Bash(script); err != nil || RereadInBash(script) != nil {
+			t.Errorf("%s: got %v and %+v", script, err, RereadInBash(script))
+		}
+	}
+}
+
 func TestRereadValueIsDataOnlyWithinItsQuotes(t *testing.T) {
 	for _, c := range []struct{ code, data, notData string }{
 		{`ls {{x}}`, "日本/a#1.wav", "a b"},

@@ -204,6 +204,8 @@ func TestWarnings(t *testing.T) {
 		{"launch: {train: {command: [a]}, checkpoint: {root: ~bob/r, framework: hf}}", "", "~bob stays as it is"},
 		{"command: [bash, -c, '{{c}}']\nvars: {c: 'a; b'}", "", `"a; b" is split and run`},
 		{"steps: [{command: 'timeout 5 ssh h ls {{c}}'}]\nsweep: {c: [a, a b]}", "", `"a b" is split and run`},
+		{"command: [srun, python, main.py, eval, '{{f}}']\nsweep: {f: {files: '*.x'}}\n-- b c.x --", "", ""},
+		{"command: [apptainer, exec, a.sif, sh, -c, 'ls {{f}}']\nsweep: {f: {files: '*.x'}}\n-- b c.x --", "", `if so, its value "b c.x" is split`},
 		{"command: [bash, -c, 'ls {{c}} {{index}} {{env.A}}']\nvars: {c: 2e-5}", "", ""},
 		{"command: [bash, -c, 'ls \"{{f}}\"']\nsweep: {f: {files: '*.x'}}\n-- b c.x --", "", ""},
 		{plain + `sbatch: ['--export="ALL,A=-x -y"']`, "", ""},

@@ -10,7 +10,8 @@ import (
 )
 
 // checkRereads looks at the values that a command hands to another shell. One that the author typed may
-// be meant as code, and gets a warning. The name of a file that a glob found cannot be.
+// be meant as code, and gets a warning. The name of a file that a glob found cannot be, and is refused
+// where it is certain that a shell reads it.
 func (s *stageLoader) checkRereads(tree *yamlfile.Node) {
 	lists := map[*yamlfile.Node][]string{}
 	tree.Rewrite(func(path []string, scalar *yamlfile.Node) {
@@ -42,7 +43,12 @@ func (s *stageLoader) checkReread(r placeholder.Reread, at yamlfile.Position) {
 		typed, files = s.work.Sweep[i].Values, slices.Concat(s.work.Sweep[i].Chunks...)
 	}
 	isCode := func(value string) bool { return !r.IsData(value) }
-	if i := slices.IndexFunc(files, isCode); i >= 0 {
+	if !r.Certain {
+		values := slices.Concat(files, typed)
+		if i := slices.IndexFunc(values, isCode); i >= 0 {
+			s.report.Warnf(at, "{{%s}} may stand in text that a shell reads as code; if so, its value %q is split and run, unless you "+advice, r.Name, values[i])
+		}
+	} else if i := slices.IndexFunc(files, isCode); i >= 0 {
 		s.report.Errorf(at, "{{%s}} stands in text that a shell reads as code, and the file name %q is not a plain word; rename the file, or "+advice, r.Name, files[i])
 	} else if i := slices.IndexFunc(typed, isCode); i >= 0 {
 		s.report.Warnf(at, "{{%s}} stands in text that a shell reads as code, so its value %q is split and run; if it is data, "+advice, r.Name, typed[i])
