@@ -73,6 +73,7 @@ func write(t failer, dir string, stage plan.Stage) string {
 func run(t failer, dir string, work plan.Work, env []string, args ...string) seen {
 	path := write(t, dir, plan.Stage{Work: work})
 	command := exec.Command("bash", append([]string{path}, args...)...)
+	command.ExtraFiles = make([]*os.File, 9) // closes those that make or a profiler has passed down
 	var stderr bytes.Buffer
 	// Under -cover the test binary complains on stderr unless it has a folder for its counters.
 	command.Dir, command.Env, command.Stderr = dir, append(env, "GORACE=atexit_sleep_ms=0", "GOCOVERDIR="+os.Getenv("GOCOVERDIR")), &stderr
