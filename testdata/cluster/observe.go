@@ -28,11 +28,8 @@ func (c *Cluster) poll(done func() bool) bool {
 		if waited > c.Patience {
 			return false
 		}
-		if c.real {
-			// A look can cost several processes. Resting for as long again leaves the CPU to the jobs.
-			time.Sleep(min(time.Since(looked), time.Second))
-		}
-		time.Sleep(min(10*time.Millisecond+waited/10, 500*time.Millisecond))
+		// A look can cost several processes. Resting for as long again leaves the CPU to the jobs.
+		time.Sleep(min(time.Since(looked), time.Second) + min(10*time.Millisecond+waited/10, 500*time.Millisecond))
 	}
 	return true
 }
