@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -91,7 +92,7 @@ func TestBytesKeepTheirOrderThroughTheRelayAndTheTrade(t *testing.T) {
 		}
 	}
 	spool.Flush()
-	if _, err := in.Read(buffer); err != io.EOF || !bytes.Equal(disk.Bytes(), text) {
+	if _, err := in.Read(buffer); !errors.Is(err, io.EOF) || !bytes.Equal(disk.Bytes(), text) {
 		t.Errorf("the disk has %d bytes of %d, or others; the last read gave %v", disk.Len(), len(text), err)
 	}
 }
