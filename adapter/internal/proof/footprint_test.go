@@ -179,7 +179,7 @@ func TestLogFlood(t *testing.T) {
 		return r.sbatch(nodes, each, program+" | cat >rank-0.log")
 	}
 	var rows [][]any
-	for _, size := range []int{256, 4 << 10, 64 << 10} {
+	for _, size := range []int{256, 4 << 10, 8 << 10, 64 << 10} {
 		var took [3]samples
 		var peak float64
 		for range repeats(t) {
