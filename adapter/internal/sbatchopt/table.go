@@ -12,7 +12,7 @@ import (
 // The long names, by whether they take a value. An optional value must be attached to its option.
 const (
 	withValue = "account acctg-freq array batch bb bbf begin chdir cluster cluster-constraint clusters comment " +
-		"constraint container container-id context core-spec cores-per-socket cpu-freq cpus-per-gpu cpus-per-task " +
+		"constraint container container-id container-type context core-spec cores-per-socket cpu-freq cpus-per-gpu cpus-per-task " +
 		"deadline delay-boot dependency distribution error exclude export export-file extra extra-node-info gid " +
 		"gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint input job-name " +
 		"kill-on-invalid-dep licenses mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mem-update " +
@@ -56,7 +56,7 @@ func NeedsValue(name string) bool { return slices.Contains(strings.Fields(withVa
 func refusesValue(name string) bool { return slices.Contains(strings.Fields(withoutValue), name) }
 
 // newer holds options that 22.05 lacks. They do not make an abbreviation ambiguous that works there.
-const newer = "consolidate-segments container-id external extra mem-update oom-kill-step resources resv-ports " +
+const newer = "consolidate-segments container-id container-type external extra mem-update oom-kill-step resources resv-ports " +
 	"segment spread-segments stepmgr tres-bind tres-per-task"
 
 // complete returns the full name for a long name or its abbreviation. An unknown name is its own.

@@ -80,7 +80,7 @@ func gpusPerNode(getenv func(string) string) string {
 		count, _ = strconv.Atoi(request[colon+1:])
 		return request[:colon+1], count
 	}
-	if kind, each := split(getenv("SLURM_GPUS_PER_TASK")); each > 0 && !strings.Contains(kind, ",") {
+	if kind, each := split(gpusPerTask(getenv)); each > 0 && !strings.Contains(kind, ",") {
 		fewest := 0
 		for group := range strings.SplitSeq(getenv("SLURM_TASKS_PER_NODE"), ",") { // as in 4(x2),3
 			number, _, _ := strings.Cut(group, "(")
@@ -96,6 +96,18 @@ func gpusPerNode(getenv func(string) string) string {
 		return kind + strconv.Itoa(here)
 	}
 	return ""
+}
+
+// gpusPerTask returns the job's --gpus-per-task. Recent versions of Slurm give it only among the task's other
+// resources, as in cpu=8,gres/gpu:a100=1.
+func gpusPerTask(getenv func(string) string) string {
+	var requests []string
+	for entry := range strings.SplitSeq(getenv("SLURM_TRES_PER_TASK"), ",") {
+		if request, ok := strings.CutPrefix(strings.NewReplacer("/", ":", "=", ":").Replace(entry), "gres:gpu:"); ok {
+			requests = append(requests, request)
+		}
+	}
+	return cmp.Or(getenv("SLURM_GPUS_PER_TASK"), strings.Join(requests, ","))
 }
 
 var deadNodes = sync.OnceValue(func() *regexp.Regexp {

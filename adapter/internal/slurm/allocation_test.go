@@ -57,3 +57,14 @@ func TestAllocationNodes(t *testing.T) {
 		t.Errorf("under srun: %v", err)
 	}
 }
+
+func TestGPUsCountedAmongATasksResources(t *testing.T) {
+	for tres, want := range map[string]string{
+		"gres/gpu:a100=1": "a100:4", "cpu=8,gres/gpu=2": "8", "gres:gpu:a100:1": "a100:4", "cpu=8": "", "gres/gpumem=4": "", "gres/gpu:a=1,gres/gpu:b=1": "",
+	} {
+		env := map[string]string{"SLURM_TRES_PER_TASK": tres, "SLURM_TASKS_PER_NODE": "4(x2)"}
+		if got := gpusPerNode(func(name string) string { return env[name] }); got != want {
+			t.Errorf("%s: a node's step asks for %q, want %q", tres, got, want)
+		}
+	}
+}
