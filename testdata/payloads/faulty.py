@@ -5,7 +5,8 @@ Usage: faulty.py PAYLOAD --dir DIR [flag ...]
 It learns the step from the payloads' calls of time.sleep, whose lengths it chooses. --wait only slows
 ddp.py down, since it acts on a signal between steps. Trainer saves at its first hook after a timer that the
 signal starts. In mid-step that save holds a random state that is a step ahead of the weights, and ranks
-can differ on the hook. So with --save-on every rank stays between two steps until its timer has fired.
+can differ on the hook. So with --save-on every rank stays between two steps until its timers have fired.
+There is one for each TERM, which Slurm's linuxproc may repeat, and a later one would save again in mid-step.
 """
 import argparse
 import atexit
@@ -37,13 +38,18 @@ notes.mkdir(exist_ok=True)
 step = int(args.resume.rpartition("-")[2] or 0)
 finished = 0
 sleep = time.sleep
-timer_fired, training = threading.Event(), threading.Event()
+training = threading.Event()
+timers: list[threading.Timer] = []
 
 
 class NotedTimer(threading.Timer):
-    def run(self) -> None:
-        super().run()
-        timer_fired.set()
+    def start(self) -> None:
+        timers.append(self)
+        super().start()
+
+
+def timers_fired() -> bool:
+    return bool(timers) and all(timer.finished.is_set() for timer in timers)
 
 
 def now() -> str:
@@ -88,7 +94,7 @@ def paced_sleep(seconds: float) -> None:
             sleep(3600)
         after, _, gate = args.wait.partition(":")
         until = time.monotonic() + (3600 if args.save_on else 2)
-        while gate and finished >= int(after) and time.monotonic() < until and not (timer_fired.is_set() or os.path.exists(gate)):
+        while gate and finished >= int(after) and time.monotonic() < until and not (timers_fired() or os.path.exists(gate)):
             sleep(0.1)
     sleep(seconds)
 
