@@ -100,13 +100,15 @@ func handedOver(nodes []syntax.Node) (*syntax.Word, likelihood) {
 				continue
 			}
 			before := constants(node.Args[:at])
-			_, isFile := nodes[i+2].(*syntax.ProcSubst)
-			switch {
-			case handsOver(before, constant(word)) != no:
-				return word, handsOver(before, constant(word))
-			case isFile && printed != nil && runsInput(before) != no:
-				return printed, runsInput(before)
-			case before[0] == "echo" || before[0] == "printf":
+			if how := handsOver(before, constant(word)); how != no {
+				return word, how
+			}
+			if _, isFile := nodes[i+2].(*syntax.ProcSubst); isFile && printed != nil {
+				if how := runsInput(before); how != no {
+					return printed, how
+				}
+			}
+			if before[0] == "echo" || before[0] == "printf" {
 				printed = word
 			}
 		}

@@ -27,9 +27,9 @@ type attempt struct {
 	s       *supervisor
 	id, dir string
 	nodes   []string
-	// earlier holds the unit's attempts before this one, of all rounds, and standing those whose finished
-	// steps and ranks need not run again.
-	earlier, standing []record.Attempt
+	number  int
+	// standing holds the earlier attempts whose finished steps and ranks need not run again.
+	standing []record.Attempt
 	// oldDoneFile is recovery.doneFile as it was before the command, or nil.
 	oldDoneFile os.FileInfo
 	session     shell.Session
@@ -122,15 +122,16 @@ func (s *supervisor) attempt(ctx context.Context) *record.Ending {
 
 func (s *supervisor) newAttempt() *attempt {
 	job := s.journal.read()
-	earlier := recovery.Attempts(recovery.Settle(append(slices.Clone(s.earlier), job)))
+	jobs := recovery.Settle(append(slices.Clone(s.earlier), job))
+	earlier := recovery.Attempts(jobs)
+	standing := recovery.Attempts(slices.DeleteFunc(jobs, func(j record.Job) bool { return j.Turn.Round < s.inputRound }))
 	number := len(earlier) + 1
 	a := &attempt{
 		s: s, id: s.run.UnitID(s.key) + "." + strconv.Itoa(number), dir: s.run.AttemptDir(s.key, number),
-		nodes: recovery.WorkNodes(s.work.Recovery, &job), earlier: earlier,
+		nodes: recovery.WorkNodes(s.work.Recovery, &job), number: number, standing: standing,
 		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{}, calls: map[*link.Conn]call{},
 		dismissing: make(chan struct{}), dismissed: make(chan struct{}),
 	}
-	a.standing = earlier[len(recovery.Attempts(slices.DeleteFunc(slices.Clone(s.earlier), func(j record.Job) bool { return j.Turn.Round >= s.inputRound }))):]
 	if err := os.MkdirAll(a.dir, 0o700); err != nil {
 		s.warn("attempt %d keeps no logs of its own: %v", number, err)
 	}

@@ -50,14 +50,18 @@ func (s *supervisor) awaitNeeds(ctx context.Context) (final *record.Ending, due 
 
 // findInputRound takes a round that cannot be read to have changed the input, since that only repeats work.
 func (s *supervisor) findInputRound() int {
-	for number := s.turn.Round; number > 1 && len(s.stage.Needs) > 0; number-- {
-		round, err := s.run.Round(number)
-		if err != nil || slices.ContainsFunc(s.stage.Needs, func(name string) bool {
-			if s.stage.SharesSweep && s.run.Stage(name).SharesSweep {
-				return round.Submission(record.Key{Stage: name, Index: s.key.Index}) != nil
-			}
-			return slices.ContainsFunc(round.Submissions, func(other record.Submission) bool { return other.Stage == name })
-		}) {
+	if s.turn.Round == 1 || len(s.stage.Needs) == 0 {
+		return 1
+	}
+	needed := map[record.Key]bool{}
+	for _, key := range status.Needed(s.run, s.key) {
+		needed[key] = true
+	}
+	runsNeeded := func(sub record.Submission) bool {
+		return slices.ContainsFunc(slurm.ParseRanges(sub.Indexes), func(index int) bool { return needed[record.Key{Stage: sub.Stage, Index: index}] })
+	}
+	for number := s.turn.Round; number > 1; number-- {
+		if round, err := s.run.Round(number); err != nil || slices.ContainsFunc(round.Submissions, runsNeeded) {
 			return number
 		}
 	}

@@ -222,7 +222,7 @@ func (w *watch) begin(a *attempt) {
 	w.mu.Lock()
 	w.working = a.nodes
 	w.mu.Unlock()
-	w.announce(len(a.earlier) + 1)
+	w.announce(a.number)
 	if !w.active() && w.s.work.Launch == "" {
 		w.recorder = usage.Start(usage.Options{Dir: a.dir, Node: a.nodes[0], Processes: usage.WithEnvironment("DISPATCH_ATTEMPT", a.id)})
 	}
