@@ -11,9 +11,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/badnodes"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 

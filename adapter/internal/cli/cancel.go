@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/submit"
+	"dispatch-slurm/adapter/internal/run/submit"
 )
 
 func cancelCommand() *cli.Command {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/clean"
+	"dispatch-slurm/adapter/internal/cli/clean"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher/yamlfile"
 )

@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/doctor"
+	"dispatch-slurm/adapter/internal/cli/doctor"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/jobfile"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 

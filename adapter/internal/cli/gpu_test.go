@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
 

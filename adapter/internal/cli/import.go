@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/importer"
+	"dispatch-slurm/adapter/internal/job/importer"
 	"dispatch-slurm/launcher/yamlfile"
 )
 

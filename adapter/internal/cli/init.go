@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/jobfile"
+	"dispatch-slurm/adapter/internal/job/jobfile"
 )
 
 func initCommand() *cli.Command {

@@ -8,8 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/jobfile"
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/launcher/yamlfile"
 )
 

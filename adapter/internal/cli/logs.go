@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/logs"
+	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/logs"
-	"dispatch-slurm/adapter/internal/status"
-	"dispatch-slurm/adapter/internal/statusview"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/nodes"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/nodes"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 

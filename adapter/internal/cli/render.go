@@ -7,8 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/plan"
-	"dispatch-slurm/adapter/internal/script"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/job/script"
 )
 
 func renderCommand() *cli.Command {

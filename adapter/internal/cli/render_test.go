@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 func TestStageToRender(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/report"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/report"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 

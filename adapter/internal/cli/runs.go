@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/status"
-	"dispatch-slurm/adapter/internal/statusview"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
 )
 
 // unitFlags are the flags with which a command addresses one stage or one point of a run.

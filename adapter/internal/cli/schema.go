@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/jobfile"
+	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/yamlfile"
 )

@@ -7,11 +7,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/interactive"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/interactive"
-	"dispatch-slurm/adapter/internal/jobfile"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
 )
 
 // shellJobCommand is what shell runs inside a job.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/shrink"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/jobfile"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/shrink"
+	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/status"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 

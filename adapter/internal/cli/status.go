@@ -10,11 +10,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/status"
-	"dispatch-slurm/adapter/internal/statusview"
 	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher/yamlfile"
 )

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/logs"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/logs"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/submit"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/submit"
 )
 
 func submitCommand() *cli.Command {

@@ -4,7 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/script"
+	"dispatch-slurm/adapter/internal/job/script"
 	"dispatch-slurm/adapter/internal/supervisor"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"dispatch-slurm/adapter/internal/jobfile"
+	"dispatch-slurm/adapter/internal/job/jobfile"
 )
 
 // fileCommand is what a command that reads or writes job files did.

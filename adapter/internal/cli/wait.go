@@ -7,8 +7,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
 )
 
 func waitCommand() *cli.Command {

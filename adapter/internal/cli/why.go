@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/cli/why"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/terminal"
-	"dispatch-slurm/adapter/internal/why"
 )
 
 func whyCommand() *cli.Command {

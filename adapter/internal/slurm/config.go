@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 // Config is what dispatch needs of slurm.conf.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 // siteVariables tell Slurm's commands how to find the controller. Slurm does not derive them from a job.

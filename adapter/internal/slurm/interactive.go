@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 // batchOnly are the options that salloc lacks, or that make no sense for a person who is waiting.

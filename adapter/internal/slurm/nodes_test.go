@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 func TestParseNodes(t *testing.T) {

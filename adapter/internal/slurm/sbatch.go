@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 // Request is one call of sbatch.

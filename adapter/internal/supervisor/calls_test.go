@@ -3,7 +3,7 @@ package supervisor_test
 import (
 	"strings"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
 

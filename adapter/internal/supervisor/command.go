@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/plan"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/shell"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/templates"
 )

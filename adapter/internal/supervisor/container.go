@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"os"
 
-	"dispatch-slurm/adapter/internal/container"
-	"dispatch-slurm/adapter/internal/plan"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/roots"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/roots"
+	"dispatch-slurm/adapter/internal/supervisor/container"
 )
 
 // prepareContainer finds out how to wrap the user's programs. It comes after nodeSetup, which may fetch the image.

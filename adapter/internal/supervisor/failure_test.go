@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 )
 
 var failureCases = []faultCase{

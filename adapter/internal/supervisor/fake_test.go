@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
 

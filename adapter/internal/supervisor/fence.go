@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
 )
 
 // fenceTick is how often a lease is renewed and checked.

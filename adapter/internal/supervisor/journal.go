@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/launcher/link"
 )
 

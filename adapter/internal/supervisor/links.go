@@ -8,8 +8,8 @@ import (
 	"os"
 	"time"
 
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/launcher/link"
 )
 

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/status"
 )
 
 // limitMargin is left between the end of the grace and the time limit, for the kill and the records.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/status"
-	"dispatch-slurm/adapter/internal/submit"
 )
 
 const (

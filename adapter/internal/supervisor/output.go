@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
 )
 
 // output is where the job's text goes: Slurm's files, unless the job file names others that Slurm cannot open.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
 

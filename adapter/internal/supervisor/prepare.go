@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/roots"
-	"dispatch-slurm/adapter/internal/shell"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
 )
 
 // prepare runs what comes once per Slurm job, and leaves the command's session in s. setUp reports that

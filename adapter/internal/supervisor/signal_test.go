@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"dispatch-slurm/adapter/internal/record"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/testdata/cluster"
 )
 

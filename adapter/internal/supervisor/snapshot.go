@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/roots"
-	"dispatch-slurm/adapter/internal/snapshot"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/roots"
+	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 

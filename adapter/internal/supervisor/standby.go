@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"dispatch-slurm/adapter/internal/badnodes"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
+	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/submit"
 )
 
 // standby is the Slurm job that follows this one.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"dispatch-slurm/adapter/internal/plan"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/shell"
-	"dispatch-slurm/adapter/internal/steps"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
+	"dispatch-slurm/adapter/internal/supervisor/steps"
 	"dispatch-slurm/launcher/link"
 )
 

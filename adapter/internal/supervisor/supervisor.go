@@ -17,15 +17,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dispatch-slurm/adapter/internal/badnodes"
-	"dispatch-slurm/adapter/internal/container"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/plan"
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/process"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
-	"dispatch-slurm/adapter/internal/shell"
+	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/container"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/placeholder"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/process"
-	"dispatch-slurm/adapter/internal/record"
-	"dispatch-slurm/adapter/internal/recovery"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/launcher/usage"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"dispatch-slurm/adapter/internal/status"
+	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
 

@@ -1,0 +1,51 @@
+package why
+
+import (
+	"slices"
+
+	"dispatch-slurm/adapter/internal/run/record"
+)
+
+// advice says what to try. RUN and FILE stand for the unit's address and the job file.
+func advice(f *Failure, stage *record.Stage, done bool) []string {
+	var texts []string
+	// A retry runs the script that was submitted, so it helps only where the job file is not at fault.
+	retry := true
+	signal := ""
+	if f.Signal != nil {
+		signal = *f.Signal
+	}
+	switch {
+	case f.sign != nil:
+		texts, retry = slices.Clone(f.sign.advice), f.sign.kind == "disk-full"
+	case f.Reason == record.SetupFailed:
+		texts, retry = []string{"correct setup, and submit again; 'dispatch shell FILE' runs it in a shell"}, false
+	case f.Reason == record.BadConfig:
+		texts, retry = []string{"correct what the message names, and submit again; 'dispatch doctor --job' checks the site"}, false
+	case signal == "SIGKILL":
+		texts = []string{"SIGKILL comes from outside, most often from the kernel when memory runs out; compare the peak in 'dispatch report RUN' with resources.mem"}
+	case signal == "SIGSEGV" || signal == "SIGABRT" || signal == "SIGILL" || signal == "SIGBUS":
+		texts = []string{"native code crashed: check that compiled packages match each other, the driver and the node's CPU"}
+	case f.Reason == record.WorkerFailed:
+		texts = []string{"'dispatch logs RUN' shows what led up to it"}
+	case f.Reason == record.Hung:
+		texts = []string{"look for the rank that is somewhere else than the others; if the program was only quiet, raise hangTimeout"}
+	case f.Reason == record.NodeLost || f.Reason == record.GPUFault:
+		texts = []string{"tell the site about the node; recovery.spareNodes and recovery.maxJobs let a run go on without it"}
+	case (f.Reason == record.TimeLimit || f.Reason == record.Preempted || f.Reason == record.Unfinished) && done:
+		texts = []string{"raise resources.time or recovery.maxJobs"}
+		if !stage.Recovery.Checkpoints && stage.Recovery.MaxJobs <= 1 {
+			texts = []string{"raise resources.time, or give launch.yaml a checkpoint section, so that the run goes on in further Slurm jobs"}
+		}
+	case f.Reason == record.Unknown || f.Reason == record.SupervisorLost:
+		texts = []string{"the end of the log may hold Slurm's last word; 'dispatch doctor' checks the site"}
+	case f.Reason == record.Skipped:
+		retry = false
+	}
+	if retry && done && stage.Recovery.Checkpoints {
+		texts = append(texts, "'dispatch retry RUN' goes on from the latest checkpoint")
+	} else if retry && done {
+		texts = append(texts, "'dispatch retry RUN' runs it again")
+	}
+	return texts
+}

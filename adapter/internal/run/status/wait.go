@@ -1,0 +1,113 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"slices"
+	"time"
+
+	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
+)
+
+// Wait returns when the selected units are done and their jobs have left Slurm's queue. It tells
+// silent of each outage of the controller once.
+func Wait(ctx context.Context, run *record.Run, selection record.Selection, silent func(error)) (*Run, error) {
+	started, unreadable := time.Now(), 0
+	for away, waited := false, false; ; waited = true {
+		state := NewView(ctx).Run(run, selection)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case state.Done:
+			if waited || time.Since(lastWrite(state)) < time.Minute {
+				linger(ctx, state)
+			}
+			return state, nil
+		case errors.Is(state.SlurmError, exec.ErrNotFound):
+			return nil, exit.With(exit.Unavailable, state.SlurmError)
+		case state.SlurmError != nil && !away:
+			silent(state.SlurmError)
+		}
+		away = state.SlurmError != nil
+		// A file server that stumbles looks like damage for a moment.
+		if err := state.Damage(); err == nil {
+			unreadable = 0
+		} else if unreadable++; unreadable > 3 {
+			return nil, err
+		} else {
+			slurm.Pause(ctx, max(time.Second, min(time.Since(started)/5, time.Minute)))
+			continue
+		}
+		awaitFinal(ctx, state, min(max(time.Since(started)/5, 250*time.Millisecond), 30*time.Second))
+	}
+}
+
+// Damage says why the run's records, or those of one of its units, cannot be read.
+func (r *Run) Damage() error {
+	if len(r.Units) == 0 {
+		return errors.New(r.Message)
+	}
+	for _, unit := range r.Units {
+		if unit.Damage != nil {
+			return unit.Damage
+		}
+	}
+	return nil
+}
+
+// awaitFinal waits for at most d, and less if the last unit that is not done writes its final record:
+// a file can be looked at far more often than the controller.
+func awaitFinal(ctx context.Context, state *Run, d time.Duration) {
+	var last *Unit
+	for _, unit := range state.Units {
+		if !unit.Done {
+			last = unit
+		}
+	}
+	for deadline := time.Now().Add(d); time.Now().Before(deadline) && slurm.Pause(ctx, max(d/20, 50*time.Millisecond)); {
+		jobs, _ := state.Record.Jobs(last.Key())
+		if slices.ContainsFunc(jobs, func(job record.Job) bool { return job.Final != nil && job.Turn.Round == last.Round }) {
+			return
+		}
+	}
+}
+
+func lastWrite(state *Run) time.Time {
+	var latest time.Time
+	for _, unit := range state.Units {
+		if n := len(unit.Jobs); n > 0 && unit.Jobs[n-1].Updated.After(latest) {
+			latest = unit.Jobs[n-1].Updated
+		}
+	}
+	return latest
+}
+
+// linger gives supervisors that have written their final record a moment to cancel their standbys and exit.
+func linger(ctx context.Context, state *Run) {
+	ids := map[string]bool{}
+	for _, unit := range state.Units {
+		// An earlier job can stay COMPLETING on a dead node for minutes.
+		for _, job := range unit.Jobs[max(len(unit.Jobs)-1, 0):] {
+			ids[job.SlurmJob] = true
+			if job.Standby != nil {
+				ids[job.Standby.Job] = true
+			}
+		}
+		for _, job := range unit.Queued {
+			ids[job.ID] = true
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for pause := 20 * time.Millisecond; len(ids) > 0; pause = min(2*pause, time.Second) {
+		jobs, _ := slurm.Client{Cluster: state.Rounds[0].Cluster}.Queue(ctx)
+		if !slices.ContainsFunc(jobs, func(job slurm.Job) bool {
+			return ids[job.ID] && !job.Ended() && (!job.Completing() || time.Since(job.End) < 3*time.Second)
+		}) || !slurm.Pause(ctx, pause) {
+			return
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/terminal"
+)
+
+// checkLimits warns of requests that Slurm accepts and never starts, and says what grace preemption allows.
+func (d *draft) checkLimits(ctx context.Context, notef Notef) {
+	asked := map[string][]slurm.Limits{}
+	var said []string
+	for _, stage := range d.job.Stages {
+		named, _ := stage.Options.Get("partition")
+		named = cmp.Or(named, os.Getenv("SBATCH_PARTITION"))
+		if _, ok := asked[named]; !ok {
+			asked[named], _ = d.client.Limits(ctx, named) // these are only warnings
+		}
+		for _, note := range limitNotes(&stage, asked[named], d.config) {
+			if !slices.Contains(said, note) {
+				said = append(said, note)
+				notef("%s", note)
+			}
+		}
+	}
+}
+
+func limitNotes(stage *plan.Stage, partitions []slurm.Limits, config slurm.Config) []string {
+	subject := "the job"
+	if stage.Work.Stage != "" {
+		subject = "stage " + stage.Work.Stage
+	}
+	nodesText, _ := stage.Options.Get("nodes")
+	least, _, _ := strings.Cut(nodesText, "-")
+	nodes, _ := strconv.Atoi(least)
+	timeText, _ := stage.Options.Get("time")
+	if shortest, ok := stage.Options.Get("time-min"); ok {
+		timeText = shortest
+	}
+	limit, _ := plan.SlurmTime(timeText)
+
+	var never, notes []string
+	for _, p := range partitions {
+		switch {
+		case p.MaxNodes > 0 && nodes > p.MaxNodes:
+			never = append(never, "it asks for "+least+" nodes, and partition "+p.Partition+" allows "+strconv.Itoa(p.MaxNodes))
+		case p.MaxTime > 0 && limit > p.MaxTime:
+			never = append(never, "it asks for "+terminal.Duration(limit)+", and partition "+p.Partition+" allows "+terminal.Duration(p.MaxTime))
+		}
+		ends := strings.Contains(p.PreemptMode, "REQUEUE") || strings.Contains(p.PreemptMode, "CANCEL")
+		if ends && stage.Work.Saves() && strings.Contains(config.Settings["PreemptType"], "preempt/") && config.Settings["PreemptType"] != "preempt/none" {
+			allowed := p.GraceTime + config.KillWait
+			note := "preemption in partition " + p.Partition + " allows " + terminal.Duration(allowed) + " for a save (GraceTime " +
+				terminal.Duration(p.GraceTime) + " + KillWait " + terminal.Duration(config.KillWait) + ")"
+			if allowed < stage.Work.Signal.Grace {
+				note += ", less than the grace of " + terminal.Duration(stage.Work.Signal.Grace)
+			}
+			if strings.Contains(config.Settings["PreemptType"], "qos") {
+				note += "; a QOS may have a GraceTime of its own"
+			}
+			notes = append(notes, note)
+		}
+	}
+	if len(never) > 0 && len(never) == len(partitions) {
+		notes = append(notes, "warning: "+subject+" can never start, unless a QOS or reservation lifts the limit: "+strings.Join(never, "; "))
+	}
+	return notes
+}
+
+// checkJobCount refuses what could not be queued even on an empty cluster. Slurm would take the first
+// arrays, and then say only that a resource is temporarily unavailable.
+func checkJobCount(all []record.Submission, config slurm.Config) error {
+	jobs := 0
+	for _, submission := range all {
+		jobs += len(slurm.ParseRanges(submission.Indexes))
+	}
+	if most, err := strconv.Atoi(config.Settings["MaxJobCount"]); err == nil && jobs > most {
+		return exit.Usagef("this needs %d Slurm jobs, and the cluster holds at most %d (MaxJobCount); split the sweep, or give each point more work", jobs, most)
+	}
+	return nil
+}

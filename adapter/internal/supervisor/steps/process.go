@@ -1,0 +1,197 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"dispatch-slurm/adapter/internal/cli/logs"
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
+)
+
+const (
+	// stopGrace is how long a step that is no longer wanted has between TERM and KILL.
+	stopGrace = 10 * time.Second
+	// killPatience is how long srun may take to confirm that its tasks are dead.
+	killPatience = 90 * time.Second
+)
+
+// process is a step that has been started.
+type process struct {
+	*placed
+	argv   []string
+	probe  *probe
+	output *transcript
+	kill   context.CancelFunc
+
+	// These belong to the runner's loop.
+	ready, ended bool
+	failure      *Result
+}
+
+// relay passes the signal on to what bash text has started. Under proctrack/cgroup, Slurm signals tasks alone.
+const relay = `set -m; "$@" & set +m; trap 'kill -s %[1]s -- "-$!"' %[1]s; trap 'kill -- "-$!"' TERM
+until wait "$!"; code=$?; ! kill -0 "$!" 2>/dev/null; do :; done; exit "$code"`
+
+// program returns what each of a step's tasks runs.
+func (a *Attempt) program(step plan.Step) ([]string, error) {
+	if len(step.Command.Argv) > 0 {
+		argv, err := a.Values.Argv(step.Command.Argv)
+		return slices.Concat(argv, a.Args), err
+	}
+	text, err := a.Values.Bash(step.Command.Bash)
+	argv := shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args)
+	if a.getenv("DISPATCH_SLURM_PROCTRACK") == "cgroup" {
+		argv = append([]string{"bash", "-c", fmt.Sprintf(relay, a.Signal), step.Name}, argv...)
+	}
+	return argv, err
+}
+
+func (a *Attempt) getenv(name string) string {
+	value, _ := a.Session.Lookup(name)
+	return value
+}
+
+// nodesVariable names the variable that tells every step where one of them runs.
+func nodesVariable(step string) string {
+	return "DISPATCH_STEP_NODES_" + strings.ToUpper(regexp.MustCompile(`\W`).ReplaceAllString(step, "_"))
+}
+
+// execute runs a step to its end. A nil result is exit 0.
+func (r *runner) execute(ctx context.Context, p *process) *Result {
+	if log, err := os.OpenFile(logs.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+		defer log.Close()
+		p.output.log = log
+	} else {
+		r.notef("warning: step %s has no log of its own: %v", p.Name, err)
+		p.output.log = io.Discard
+	}
+	stdout, stderr := &stream{transcript: p.output, to: r.Stdout}, &stream{transcript: p.output, to: r.Stderr}
+	session := r.Session.With("DISPATCH_STEP=" + p.Name)
+	if plan.Launches(p.Command) {
+		defer stdout.close()
+		defer stderr.close()
+		return r.Launch(ctx, p.Step, session, stdout, stderr)
+	}
+	if _, set := session.Lookup("PYTHONUNBUFFERED"); !set {
+		session = session.With("PYTHONUNBUFFERED=1") // or a server's last lines die with it
+	}
+	argv := r.srun(p)
+	session.Env = slurm.StepEnvironment(session.Env)
+	for begun := time.Now(); ; {
+		cmd := session.Command(ctx, argv...)
+		cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, killPatience
+		// srun then kills its tasks, and waits for them.
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		err := cmd.Run()
+		stdout.close()
+		stderr.close()
+		if err == nil {
+			return nil
+		}
+		_, said := p.output.last()
+		why := slurm.Allocation{}.Explain(strings.Join(said[max(len(said)-2, 0):], "\n"))
+		if time.Since(begun) < why.RetryFor && slurm.Pause(ctx, 2*time.Second) && !r.isStopping() {
+			continue
+		}
+		failure := &Result{Ending: record.Ending{Reason: record.WorkerFailed, ExitCode: new(shell.ExitCode(err))}}
+		if cmd.ProcessState == nil {
+			said = []string{err.Error()}
+		}
+		if len(said) > 0 {
+			failure.Message = "could not start: " + said[len(said)-1]
+		} else {
+			failure.Message = fmt.Sprintf("failed with exit code %d", *failure.ExitCode)
+		}
+		if why.Advice != "" {
+			failure.Message += "; " + why.Advice
+		}
+		if why.Refused {
+			failure.Reason = record.BadConfig
+		}
+		return failure
+	}
+}
+
+func (r *runner) srun(p *process) []string {
+	step := p.srun
+	step.Options = slices.Concat(r.Srun, step.Options)
+	variables := slurm.JobVariables(r.Session.Env)
+	if !slices.ContainsFunc(p.Srun, func(option string) bool { return strings.Contains(option, "gpu") || strings.Contains(option, "gres") }) && !step.Apart {
+		step.Options = append(slurm.StepGPUs(r.getenv), step.Options...)
+	}
+	if step.Apart || len(p.Srun) > 0 {
+		// What the job has is not what this step has.
+		variables = slices.DeleteFunc(variables, func(entry string) bool {
+			return strings.Contains(entry, "_PER_") || strings.HasPrefix(entry, "SLURM_GPUS=")
+		})
+	}
+	argv := slices.Concat(r.Wrap, p.argv)
+	if strings.Contains(argv[0], "=") {
+		return step.Argv(argv)
+	}
+	// env also gives a missing program the shell's exit code and words.
+	return step.Argv(slices.Concat([]string{"/usr/bin/env"}, variables, argv))
+}
+
+// failureIn returns the failure that one of Slurm's lines reports, or nil.
+func failureIn(notice slurm.Notice, tasks int) *Result {
+	failure := &Result{Node: notice.Node}
+	where := " on " + notice.Node
+	if tasks > 1 && notice.Failed {
+		failure.Rank, where = &notice.Task, fmt.Sprintf(" in task %d%s", notice.Task, where)
+	}
+	switch code := cmp.Or(notice.Code, 128+int(syscall.SIGKILL)); {
+	case len(notice.Dead) > 0:
+		failure.Node = notice.Dead[0]
+		failure.Ending = record.Ending{Reason: record.NodeLost, ExitCode: new(75), BadNodes: notice.Dead, Message: "lost " + strings.Join(notice.Dead, ", ")}
+	case notice.OutOfMemory:
+		failure.Ending = record.Ending{Reason: record.OutOfMemory, ExitCode: &code, Message: "ran out of memory" + where}
+	case notice.Failed:
+		failure.Ending = record.Ending{Reason: record.WorkerFailed, ExitCode: &code, Message: fmt.Sprintf("failed with exit code %d%s", code, where)}
+	default:
+		return nil
+	}
+	return failure
+}
+
+// stopAll ends the steps that are no longer wanted: TERM, and after stopGrace the kill. Training is ended at
+// once, as after a worker's failure: a save would count as progress, and the retries would never run out.
+func (r *runner) stopAll(ctx context.Context) {
+	var launching []*process
+	for _, p := range r.started {
+		switch {
+		case p.ended:
+		case plan.Launches(p.Command):
+			launching = append(launching, p)
+		default:
+			p.killAfter(ctx, stopGrace)
+			go func() {
+				if err := (slurm.Client{}).SignalNamed(ctx, r.Job, "TERM", func(name string) bool { return name == p.Name }); err != nil {
+					p.kill()
+				}
+			}()
+		}
+	}
+	if len(launching) > 0 {
+		r.Dismiss()
+	}
+	for _, p := range launching {
+		p.killAfter(ctx, 2*time.Second) // it has yet to write its last lines
+	}
+}
+
+func (p *process) killAfter(ctx context.Context, patience time.Duration) {
+	timer := time.AfterFunc(patience, p.kill)
+	context.AfterFunc(ctx, func() { timer.Stop() })
+}

@@ -1,2 +1,0 @@
-// Package viewtest tests the commands of daily use as a user meets them, on fakeslurm and on real Slurm.
-package viewtest

@@ -1,3 +1,0 @@
-// Package workflowtest runs the files in docs/examples, and the limits of sweeps and stages, with small
-// stand-ins for the programs. Each test runs on fakeslurm and, with the slurm tag, on real Slurm.
-package workflowtest
