@@ -3,9 +3,9 @@ package cli
 import (
 	"slices"
 
-	"github.com/urfave/cli/v2"
+	"dispatch-slurm/adapter/internal/run/queue"
 
-	"dispatch-slurm/adapter/internal/run/submit"
+	"github.com/urfave/cli/v2"
 )
 
 func cancelCommand() *cli.Command {
@@ -28,7 +28,7 @@ Examples:
 			if err != nil {
 				return err
 			}
-			live, err := submit.Cancel(c.Context, run, parts...)
+			live, err := queue.Cancel(c.Context, run, parts...)
 			if err != nil {
 				return err
 			}

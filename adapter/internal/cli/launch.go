@@ -9,7 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/launcher"
 	"dispatch-slurm/launcher/link"
 )
@@ -40,8 +40,8 @@ func launchCommand() *cli.Command {
 }
 
 func scheduler() launcher.Scheduler {
-	if slurm.InAllocation() {
-		return slurm.Allocation{}
+	if allocation.Inside() {
+		return allocation.Scheduler{}
 	}
 	return launcher.Local{}
 }

@@ -193,3 +193,20 @@ func (c Client) Release(ctx context.Context, id string) error {
 	_, err := c.run(ctx, "scontrol", "release", id)
 	return err
 }
+
+// SignalNamed signals the tasks of those of a job's steps whose names are picked. A signal to srun would kill them.
+func (c Client) SignalNamed(ctx context.Context, job, signal string, picked func(name string) bool) error {
+	out, err := c.run(ctx, "squeue", "--noheader", "--steps", "--jobs="+job, "--format=%i %j")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(out) {
+		// The last element of an array has the number of the whole, so the list may hold other elements' steps.
+		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		owner, number, _ := strings.Cut(id, ".")
+		if _, notNumber := strconv.Atoi(number); owner == job && notNumber == nil && picked(name) {
+			err = errors.Join(err, c.SignalSteps(ctx, id, signal)) // one that has just ended must not cost the others theirs
+		}
+	}
+	return err
+}

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
-	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
@@ -96,7 +96,7 @@ func (s *supervisor) tendDependents(ctx context.Context, ended bool) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if ended {
-		_ = submit.Sweep(ctx, s.run, false) // they skip themselves otherwise
+		_ = queue.Sweep(ctx, s.run, false) // they skip themselves otherwise
 		return
 	}
 	view := status.NewView(ctx)
@@ -108,7 +108,7 @@ func (s *supervisor) tendDependents(ctx context.Context, ended bool) {
 		unit, err := view.Unit(s.run, key)
 		verdict, _ := view.Verdict(s.run, key)
 		if jobs := liveJobs(verdict.Waiting); err == nil && len(jobs) > 0 && len(unit.Queued) == 1 && unit.Queued[0].Pending() {
-			_ = slurm.Client{}.Update(ctx, unit.Queued[0].ID, "Dependency="+submit.AfterAny(jobs)) // it queues itself again otherwise
+			_ = slurm.Client{}.Update(ctx, unit.Queued[0].ID, "Dependency="+queue.AfterAny(jobs)) // it queues itself again otherwise
 		}
 	}
 }

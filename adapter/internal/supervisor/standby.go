@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
-	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
@@ -22,7 +22,7 @@ type standby struct {
 	s *supervisor
 	// mu is held across sbatch, so that a cancel finds the job that is being queued.
 	mu        sync.Mutex
-	order     submit.Order
+	order     queue.Order
 	id        string
 	uncertain bool // a job may exist under the token
 	unwanted  bool
@@ -67,7 +67,7 @@ func (b *standby) queue(ctx context.Context, after []string) error {
 func (b *standby) submit(ctx context.Context, after []string) error {
 	s := b.s
 	order := nextOrder(s.run, s.round, s.key, s.turn, s.submitEnv).Avoiding(ctx, s.client, b.badNodes())
-	order.Dependency = submit.AfterAny(append(after, s.id))
+	order.Dependency = queue.AfterAny(append(after, s.id))
 	if s.stage.Limited() {
 		// A job outside the array escapes its limit. So it waits for the stage's arrays, and then in one of
 		// maxParallel lanes, in each of which singleton lets one job run.
@@ -76,7 +76,7 @@ func (b *standby) submit(ctx context.Context, after []string) error {
 			return err
 		}
 		order.JobName = fmt.Sprintf("%s.%s.%d", s.run.ID, record.FileName(s.key.Stage), s.key.Index%s.stage.MaxParallel)
-		order.Dependency = submit.AfterAny(slices.Concat(after, []string{s.id}, arrays)) + ",singleton"
+		order.Dependency = queue.AfterAny(slices.Concat(after, []string{s.id}, arrays)) + ",singleton"
 	}
 	var id string
 	var err error
@@ -101,16 +101,16 @@ func (b *standby) submit(ctx context.Context, after []string) error {
 }
 
 // nextOrder describes the job that follows the given turn of a unit.
-func nextOrder(run *record.Run, round *record.Round, key record.Key, turn record.Turn, env []string) submit.Order {
-	submission := record.Submission{Token: run.Token(key, turn.Next()), Indexes: strconv.Itoa(key.Index)}
+func nextOrder(run *record.Run, round *record.Round, key record.Key, turn record.Turn, env []string) queue.Order {
+	submission := record.Submission{Stage: key.Stage, Token: run.Token(key, turn.Next()), Indexes: strconv.Itoa(key.Index)}
 	if first := round.Submission(key); first != nil {
 		submission.Offset, submission.Array = first.Offset, first.Array
 	}
-	return submit.Order{Run: run, Stage: run.Stage(key.Stage), Turn: turn.Next(), Submission: submission, Env: env}
+	return queue.Order{Run: run, Stage: run.Stage(key.Stage), Turn: turn.Next(), Submission: submission, Env: env}
 }
 
 // keepOff excludes nodes from a queued job: those that have just failed, and as many of the others as it can spare.
-func keepOff(ctx context.Context, order submit.Order, id string, failed, others []string) error {
+func keepOff(ctx context.Context, order queue.Order, id string, failed, others []string) error {
 	var client slurm.Client
 	others = slices.DeleteFunc(slices.Clone(others), func(node string) bool { return slices.Contains(failed, node) })
 	order = order.Avoiding(ctx, client, slices.Concat(failed, others))
@@ -128,7 +128,7 @@ func keepOff(ctx context.Context, order submit.Order, id string, failed, others 
 // hasten lets a standby start although the job before it stays COMPLETING on a dead node, which it does
 // until Slurm notices. Slurm would give that node out again meanwhile, so the standby must have been kept
 // off it. If this fails, or the standby is in a lane of maxParallel, it starts later.
-func hasten(ctx context.Context, order submit.Order, id string) {
+func hasten(ctx context.Context, order queue.Order, id string) {
 	if !order.Stage.Limited() {
 		_ = slurm.Client{}.Update(ctx, id, "Dependency=")
 	}

@@ -13,11 +13,12 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
-	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 )
 
 const (
@@ -42,7 +43,7 @@ func (s *supervisor) persist(ctx context.Context, patience time.Duration, try fu
 
 // open finds the run, and which of its units this job is for.
 func (s *supervisor) open(ctx context.Context, args []string) error {
-	ticket, err := submit.ParseTicket(args)
+	ticket, err := queue.ParseTicket(args)
 	if err != nil {
 		return exit.With(exit.Usage, err)
 	}
@@ -163,9 +164,9 @@ func (s *supervisor) readEarlier() error {
 }
 
 func (s *supervisor) newRecord(before *record.Ending) record.Job {
-	nodes, _ := slurm.Allocation{}.Nodes()
+	nodes, _ := allocation.Scheduler{}.Nodes()
 	if len(nodes) == 0 {
-		nodes = []string{slurm.Allocation{}.Here().Name}
+		nodes = []string{allocation.Scheduler{}.Here().Name}
 	}
 	job := record.Job{
 		Turn: s.turn, SlurmJob: s.id, SlurmNumber: os.Getenv("SLURM_JOB_ID"), Nodes: nodes, Start: time.Now(), Phase: "waiting", Before: before,

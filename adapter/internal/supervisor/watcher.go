@@ -18,6 +18,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/launcher/usage"
 )
 
@@ -45,7 +46,7 @@ func Watch(args []string) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU)
 	signal.Ignore(syscall.SIGPIPE)
-	w := &watcher{key: record.Key{Stage: args[1]}, node: slurm.Allocation{}.Here().Name, plain: args[4] == "true"}
+	w := &watcher{key: record.Key{Stage: args[1]}, node: allocation.Scheduler{}.Here().Name, plain: args[4] == "true"}
 	w.key.Index, _ = strconv.Atoi(args[2])
 	w.turn, _ = record.ParseTurn(args[3])
 	var err error

@@ -14,7 +14,6 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/run/status"
-	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
@@ -95,7 +94,7 @@ func surveyOf(run *record.Run, rounds []*record.Round, precious []string) (*surv
 		for _, submission := range round.Submissions {
 			for _, index := range slurm.ParseRanges(submission.Indexes) {
 				if run.Stage(submission.Stage) != nil {
-					s.named[submit.DefaultOutput(run, submission, index)] = true
+					s.named[run.DefaultOutput(submission, index)] = true
 				}
 			}
 		}

@@ -14,6 +14,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/terminal"
 )
 
@@ -32,7 +33,7 @@ func Probe(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := slurm.Allocation{}.Nodes()
+	nodes, err := allocation.Scheduler{}.Nodes()
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/launchfile"
@@ -116,7 +117,7 @@ func (v *visit) run(ctx context.Context, argv []string) error {
 			if hasTerminal() {
 				wrapping.Srun = append(wrapping.Srun, "--pty")
 			}
-			argv = slurm.OnEach(ctx, []string{slurm.Allocation{}.Here().Name}, nil, wrapping.Srun, argv...).Args
+			argv = slurm.OnEach(ctx, []string{allocation.Scheduler{}.Here().Name}, nil, wrapping.Srun, argv...).Args
 		}
 	case v.work.Launch != "" || v.work.Container != nil:
 		// As in a job, a launcher stays outside the container and wraps its workers.

@@ -16,7 +16,6 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
-	"dispatch-slurm/adapter/internal/run/submit"
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
@@ -49,7 +48,7 @@ func Open(run *record.Run, filter Filter) *Reader {
 		for _, submission := range round.Submissions {
 			for _, index := range slurm.ParseRanges(submission.Indexes) {
 				if key := (record.Key{Stage: submission.Stage, Index: index}); run.Picks(filter.Selection, key) && run.Stage(key.Stage) != nil {
-					r.first[key] = submit.DefaultOutput(run, submission, index)
+					r.first[key] = run.DefaultOutput(submission, index)
 				}
 			}
 		}
@@ -71,7 +70,7 @@ func OpenUnit(run *status.Run, unit *status.Unit, filter Filter) *Reader {
 	r.keys, r.jobs[key], r.damage = []record.Key{key}, unit.Jobs, unit.Damage
 	if filter.whole() && len(run.Rounds) > 0 {
 		if submission := run.Rounds[0].Submission(key); submission != nil {
-			r.first[key] = submit.DefaultOutput(run.Record, *submission, key.Index)
+			r.first[key] = run.Record.DefaultOutput(*submission, key.Index)
 			r.findFirst(key)
 		}
 	}

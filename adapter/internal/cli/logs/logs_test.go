@@ -126,7 +126,7 @@ func TestRanksAndSteps(t *testing.T) {
 	for attempt := 1; attempt <= 2; attempt++ {
 		dir := h.run.AttemptDir(record.Key{}, attempt)
 		h.add(filepath.Join(dir, "rank-2.log"), fmt.Sprintln("rank", attempt))
-		h.add(StepLog(dir, "serve"), fmt.Sprintln("step", attempt))
+		h.add(record.StepLog(dir, "serve"), fmt.Sprintln("step", attempt))
 	}
 	h.expect(Filter{Rank: new(2)}, Text, "dispatch: attempt 1\nrank 1\ndispatch: attempt 2\nrank 2\n")
 	h.expect(Filter{Step: "serve", Attempt: 2}, Text, "step 2\n")

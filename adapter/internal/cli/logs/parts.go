@@ -71,7 +71,7 @@ func partsOf(run *record.Run, key record.Key, jobs []record.Job, filter Filter) 
 			case filter.Rank != nil:
 				own.path = RankLog(dir, &attempt, *filter.Rank)
 			case filter.Step != "":
-				own.path = StepLog(dir, filter.Step)
+				own.path = record.StepLog(dir, filter.Step)
 			default:
 				own = output
 				own.from = attempt.OutputOffset
@@ -126,9 +126,6 @@ func merge(parts []part) []part {
 	}
 	return merged
 }
-
-// StepLog returns the path of a step's log.
-func StepLog(attemptDir, name string) string { return filepath.Join(attemptDir, "step-"+name+".log") }
 
 // RankLog returns the path of the log that holds a rank's output.
 func RankLog(attemptDir string, attempt *record.Attempt, rank int) string {

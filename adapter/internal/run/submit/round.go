@@ -13,6 +13,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -125,12 +126,12 @@ func (q *queuer) dependency(position int) string {
 		// A point goes on as soon as its twin has succeeded. After a failure aftercorr never fires.
 		return "aftercorr:" + twin + "?afterany:" + twin
 	}
-	return AfterAny(after)
+	return queue.AfterAny(after)
 }
 
-func (q *queuer) order(position int) Order {
+func (q *queuer) order(position int) queue.Order {
 	submission := q.round.Submissions[position]
-	return Order{
+	return queue.Order{
 		Run: q.run, Stage: q.run.Stage(submission.Stage), Turn: record.Turn{Round: q.round.Number, Number: 1},
 		Submission: submission, Env: os.Environ(),
 	}
@@ -258,4 +259,13 @@ func newQueuer(run *record.Run, number int, client slurm.Client, config slurm.Co
 		Site: record.SiteOf(config),
 	}
 	return &queuer{run: run, round: round, client: client, config: config, notef: notef}, err
+}
+
+// avoiding is Avoiding for a person, who is told of it.
+func (q *queuer) avoiding(ctx context.Context, order queue.Order, nodes []string) queue.Order {
+	order = order.Avoiding(ctx, q.client, nodes)
+	if excluded := order.Submission.Exclude; len(excluded) > 0 {
+		q.notef("excluding %s, which failed repeatedly; see 'dispatch bad-nodes'", strings.Join(excluded, ", "))
+	}
+	return order
 }

@@ -1,3 +1,4 @@
+// Package submit checks a run on the login node, records it and queues its first jobs.
 package submit
 
 import (
@@ -155,13 +156,13 @@ func DryRun(ctx context.Context, home record.Home, job *plan.Job, out io.Writer,
 	defer os.RemoveAll(scratch)
 	for i, stage := range d.run.Stages {
 		order := q.order(slices.IndexFunc(q.round.Submissions, func(s record.Submission) bool { return s.Stage == stage.Name }))
-		order.script = filepath.Join(scratch, "job.sbatch")
-		if err := os.WriteFile(order.script, d.scripts[i], 0o600); err != nil {
+		order.Script = filepath.Join(scratch, "job.sbatch")
+		if err := os.WriteFile(order.Script, d.scripts[i], 0o600); err != nil {
 			return err
 		}
 		order = q.avoiding(ctx, order, badnodes.Excluded(home, d.config.Cluster))
 		request := order.Request()
-		order.script = ""
+		order.Script = ""
 		words := order.Request().Argv()
 		for i, word := range words {
 			words[i] = templates.Word(word)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 )
 
 const (
@@ -20,7 +20,7 @@ type transcript struct {
 	log    io.Writer
 	prefix string
 	// noticed gets what Slurm's own lines say.
-	noticed func(slurm.Notice)
+	noticed func(allocation.Notice)
 
 	mutex sync.Mutex
 	// lines are the program's last ones, and slurmLines Slurm's.
@@ -73,7 +73,7 @@ func (s *stream) endLine(prefixed []byte) []byte {
 	keep := func(lines []string) []string {
 		return append(lines[max(len(lines)-keptLines+1, 0):], strings.ToValidUTF8(line[:min(len(line), 500)], "?"))
 	}
-	if notice, ok := slurm.ReadNotice(line); ok {
+	if notice, ok := allocation.ReadNotice(line); ok {
 		s.slurmLines = keep(s.slurmLines)
 		s.noticed(notice)
 	} else if strings.TrimSpace(line) != "" {

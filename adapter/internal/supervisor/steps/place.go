@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"dispatch-slurm/adapter/internal/job/plan"
-	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 )
 
 // unlimited stands for an amount that the job's environment does not give. Slurm is then the judge.
@@ -21,7 +21,7 @@ type room struct{ cpus, gpus int }
 // placed is a step with its nodes.
 type placed struct {
 	plan.Step
-	srun slurm.Step
+	srun allocation.Step
 	// tasks counts them by node.
 	tasks map[string]int
 	// company says that another step runs at the same time.
@@ -234,7 +234,7 @@ func (p *placed) cpuShare(rooms map[string]room, windows [][]*placed) int {
 
 // roomsOf reads the job's share of each node. Slurm names only the batch node's GPUs.
 func roomsOf(nodes []string, getenv func(string) string) map[string]room {
-	cpus := slurm.CPUsByNode(getenv)
+	cpus := allocation.CPUsByNode(getenv)
 	gpus, _ := strconv.Atoi(getenv("SLURM_GPUS_ON_NODE"))
 	rooms := map[string]room{}
 	for _, node := range nodes {

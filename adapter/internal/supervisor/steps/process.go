@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"dispatch-slurm/adapter/internal/cli/logs"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 )
 
@@ -69,7 +69,7 @@ func nodesVariable(step string) string {
 
 // execute runs a step to its end. A nil result is exit 0.
 func (r *runner) execute(ctx context.Context, p *process) *Result {
-	if log, err := os.OpenFile(logs.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+	if log, err := os.OpenFile(record.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
 		defer log.Close()
 		p.output.log = log
 	} else {
@@ -100,7 +100,7 @@ func (r *runner) execute(ctx context.Context, p *process) *Result {
 			return nil
 		}
 		_, said := p.output.last()
-		why := slurm.Allocation{}.Explain(strings.Join(said[max(len(said)-2, 0):], "\n"))
+		why := allocation.Scheduler{}.Explain(strings.Join(said[max(len(said)-2, 0):], "\n"))
 		if time.Since(begun) < why.RetryFor && slurm.Pause(ctx, 2*time.Second) && !r.isStopping() {
 			continue
 		}
@@ -126,9 +126,9 @@ func (r *runner) execute(ctx context.Context, p *process) *Result {
 func (r *runner) srun(p *process) []string {
 	step := p.srun
 	step.Options = slices.Concat(r.Srun, step.Options)
-	variables := slurm.JobVariables(r.Session.Env)
+	variables := allocation.JobVariables(r.Session.Env)
 	if !slices.ContainsFunc(p.Srun, func(option string) bool { return strings.Contains(option, "gpu") || strings.Contains(option, "gres") }) && !step.Apart {
-		step.Options = append(slurm.StepGPUs(r.getenv), step.Options...)
+		step.Options = append(allocation.StepGPUs(r.getenv), step.Options...)
 	}
 	if step.Apart || len(p.Srun) > 0 {
 		// What the job has is not what this step has.
@@ -145,7 +145,7 @@ func (r *runner) srun(p *process) []string {
 }
 
 // failureIn returns the failure that one of Slurm's lines reports, or nil.
-func failureIn(notice slurm.Notice, tasks int) *Result {
+func failureIn(notice allocation.Notice, tasks int) *Result {
 	failure := &Result{Node: notice.Node}
 	where := " on " + notice.Node
 	if tasks > 1 && notice.Failed {

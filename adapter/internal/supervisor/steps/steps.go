@@ -13,7 +13,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/placeholder"
 )
@@ -204,7 +204,7 @@ func (r *runner) start(ctx context.Context, p *process) {
 	own, p.kill = context.WithCancel(ctx)
 	// srun exits 0 when its only node dies, and with the highest code when several tasks fail.
 	var first, last *Result
-	p.output = &transcript{noticed: func(notice slurm.Notice) {
+	p.output = &transcript{noticed: func(notice allocation.Notice) {
 		switch failure := failureIn(notice, p.Tasks()); {
 		case failure == nil || first != nil || plan.Launches(p.Command):
 		case p.Tasks() == 1 && failure.Reason == record.WorkerFailed:

@@ -14,7 +14,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/placeholder"
 )
@@ -102,7 +102,7 @@ func TestRetrySkipsWhatSucceeded(t *testing.T) {
 func TestTranscript(t *testing.T) {
 	var log, job strings.Builder
 	var codes []int
-	output := &transcript{log: &log, prefix: "[a] ", noticed: func(n slurm.Notice) { codes = append(codes, n.Code) }}
+	output := &transcript{log: &log, prefix: "[a] ", noticed: func(n allocation.Notice) { codes = append(codes, n.Code) }}
 	s := &stream{transcript: output, to: &job}
 	const text = "one\r\n\r10%\r99%\nsrun: error: n1: task 0: Exited with exit code 3\nlast"
 	for piece := range slices.Chunk([]byte(text), 3) {

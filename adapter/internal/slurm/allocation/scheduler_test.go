@@ -1,4 +1,4 @@
-package slurm
+package allocation
 
 import (
 	"strings"
@@ -39,7 +39,7 @@ func TestExplainStep(t *testing.T) {
 		"srun: unrecognized option '--x'":                                                                           {Refused: true},
 		"srun: error: Slurm job 1 has expired":                                                                      {},
 	} {
-		if diff := cmp.Diff(want, Allocation{}.Explain(stderr)); diff != "" {
+		if diff := cmp.Diff(want, Scheduler{}.Explain(stderr)); diff != "" {
 			t.Errorf("%s:\n%s", stderr, diff)
 		}
 	}
@@ -49,11 +49,11 @@ func TestAllocationNodes(t *testing.T) {
 	t.Setenv("SLURM_JOB_NODELIST", "n[1-3]")
 	t.Setenv("SLURMD_NODENAME", "n2")
 	t.Setenv("SLURM_STEP_NUM_TASKS", "")
-	if nodes, err := (Allocation{}).Nodes(); err != nil || strings.Join(nodes, " ") != "n2 n1 n3" {
+	if nodes, err := (Scheduler{}).Nodes(); err != nil || strings.Join(nodes, " ") != "n2 n1 n3" {
 		t.Errorf("got %q, %v", nodes, err)
 	}
 	t.Setenv("SLURM_STEP_NUM_TASKS", "3")
-	if _, err := (Allocation{}).Nodes(); err == nil || !strings.Contains(err.Error(), "remove the srun") {
+	if _, err := (Scheduler{}).Nodes(); err == nil || !strings.Contains(err.Error(), "remove the srun") {
 		t.Errorf("under srun: %v", err)
 	}
 }

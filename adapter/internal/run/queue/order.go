@@ -1,5 +1,5 @@
-// Package submit queues a run's Slurm jobs, and takes them out of the queue again.
-package submit
+// Package queue puts the Slurm jobs of a run into the queue and takes them out, from the login node or from a job.
+package queue
 
 import (
 	"cmp"
@@ -67,8 +67,8 @@ type Order struct {
 	JobName string
 	Env     []string
 
-	// script stands in for the run's, which a dry run does not write.
-	script string
+	// Script stands in for the run's, which a dry run does not write.
+	Script string
 }
 
 // first reports that the user's --begin, --hold and --dependency apply. They are spent once the job has started.
@@ -83,7 +83,7 @@ func (o Order) Held() bool {
 // Request turns the order into sbatch's arguments.
 func (o Order) Request() slurm.Request {
 	request := slurm.Request{
-		Script: cmp.Or(o.script, o.Run.Script(o.Stage.Name)), Directives: o.Stage.Options, Token: o.Submission.Token,
+		Script: cmp.Or(o.Script, o.Run.Script(o.Stage.Name)), Directives: o.Stage.Options, Token: o.Submission.Token,
 		Args: append([]string{o.Run.Binary}, Ticket{o.Run.Dir, o.Turn, o.Submission.Offset}.args()...),
 		Env:  outsideJob(o.Env),
 	}
@@ -108,7 +108,7 @@ func (o Order) Request() slurm.Request {
 		add("array", array)
 	}
 	if _, ok := o.Stage.Options.Get("output"); !ok {
-		add("output", strings.ReplaceAll(o.Run.Dir, "%", "%%")+"/"+o.defaultOutput())
+		add("output", strings.ReplaceAll(o.Run.Dir, "%", "%%")+"/"+o.Submission.OutputPattern())
 	}
 	own, hasOwn := o.Stage.Options.Get("dependency")
 	if o.first() && hasOwn && o.Dependency != "" {
@@ -147,19 +147,6 @@ func (o Order) ExcludeList() string {
 	return strings.Trim(own+","+strings.Join(o.Submission.Exclude, ","), ",")
 }
 
-// defaultOutput names one file a unit, so that tail -f follows it through all of its Slurm jobs.
-func (o Order) defaultOutput() string {
-	switch {
-	case !o.Submission.Array && o.Stage.Name == "":
-		return "output.log"
-	case !o.Submission.Array:
-		return o.Stage.Name + ".log"
-	case o.Submission.Offset == 0:
-		return filepath.Join("output", record.FileName(o.Stage.Name)+"-%a.log")
-	}
-	return filepath.Join("output", fmt.Sprintf("%s-%d+%%a.log", record.FileName(o.Stage.Name), o.Submission.Offset))
-}
-
 // outsideJob returns the environment less what a job of dispatch's has set, which must not leak into one that it submits.
 func outsideJob(env []string) []string {
 	set := []string{
@@ -194,10 +181,4 @@ func AfterAny(ids []string) string {
 		return ""
 	}
 	return "afterany:" + strings.Join(ids, ":")
-}
-
-// DefaultOutput returns the file that Slurm opens for a point of a submission, unless the job names another.
-func DefaultOutput(run *record.Run, submission record.Submission, index int) string {
-	name := Order{Stage: run.Stage(submission.Stage), Submission: submission}.defaultOutput()
-	return filepath.Join(run.Dir, strings.Replace(name, "%a", strconv.Itoa(index-submission.Offset), 1))
 }

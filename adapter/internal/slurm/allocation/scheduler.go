@@ -1,4 +1,5 @@
-package slurm
+// Package allocation is Slurm as it is seen from inside a job: its nodes, its steps, and what srun says of them.
+package allocation
 
 import (
 	"cmp"
@@ -14,14 +15,15 @@ import (
 	"sync"
 	"time"
 
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/launcher"
 )
 
-// Allocation is the Slurm job that this process runs in, as the launcher's scheduler.
-type Allocation struct{}
+// Scheduler is the Slurm job that this process runs in, as the launcher's scheduler.
+type Scheduler struct{}
 
-// InAllocation reports whether this process runs in a Slurm job.
-func InAllocation() bool { return os.Getenv("SLURM_JOB_ID") != "" }
+// Inside reports whether this process runs in a Slurm job.
+func Inside() bool { return os.Getenv("SLURM_JOB_ID") != "" }
 
 // keptPrefix hides from srun the variables that it must not see and that training code reads.
 const keptPrefix = "DISPATCH_JOB_"
@@ -32,7 +34,7 @@ var keptVariables = []string{
 }
 
 // Here implements [launcher.Scheduler]. Under salloc the caller may be on none of the job's nodes.
-func (Allocation) Here() launcher.Node {
+func (Scheduler) Here() launcher.Node {
 	node := launcher.Local{}.Here()
 	node.Name, node.Job = cmp.Or(os.Getenv("SLURMD_NODENAME"), node.Name), os.Getenv("SLURM_JOB_ID")
 	if cpus, err := strconv.Atoi(os.Getenv("SLURM_CPUS_ON_NODE")); err == nil && cpus > 0 {
@@ -42,11 +44,11 @@ func (Allocation) Here() launcher.Node {
 }
 
 // Nodes implements [launcher.Scheduler]. This node comes first.
-func (a Allocation) Nodes() ([]string, error) {
+func (a Scheduler) Nodes() ([]string, error) {
 	if tasks, _ := strconv.Atoi(os.Getenv("SLURM_STEP_NUM_TASKS")); tasks > 1 {
 		return nil, fmt.Errorf("srun has started %d copies of 'launch train', which starts the workers on all nodes itself; remove the srun in front of it", tasks)
 	}
-	nodes, err := ExpandHosts(cmp.Or(os.Getenv("SLURM_JOB_NODELIST"), os.Getenv("SLURM_NODELIST")))
+	nodes, err := slurm.ExpandHosts(cmp.Or(os.Getenv("SLURM_JOB_NODELIST"), os.Getenv("SLURM_NODELIST")))
 	if err == nil && len(nodes) == 0 {
 		err = errors.New("SLURM_JOB_ID is set and SLURM_JOB_NODELIST is not; run inside sbatch or salloc, or unset SLURM_JOB_ID to train on this machine")
 	}
@@ -58,7 +60,7 @@ func (a Allocation) Nodes() ([]string, error) {
 
 // Step implements [launcher.Scheduler]. The launcher decides when its agents end, whatever the site's
 // KillOnBadExit and WaitTime say, and even if a node fails.
-func (Allocation) Step(nodes, options, argv []string) *exec.Cmd {
+func (Scheduler) Step(nodes, options, argv []string) *exec.Cmd {
 	env := os.Environ()
 	for _, name := range keptVariables {
 		if value, ok := os.LookupEnv(name); ok {
@@ -69,7 +71,7 @@ func (Allocation) Step(nodes, options, argv []string) *exec.Cmd {
 	if gpus := gpusPerNode(os.Getenv); gpus != "" {
 		own = append(own, "--gpus-per-node="+gpus)
 	}
-	return OnEach(context.Background(), nodes, env, append(own, options...), argv...)
+	return slurm.OnEach(context.Background(), nodes, env, append(own, options...), argv...)
 }
 
 // gpusPerNode returns what a step with one task a node must ask for to get the GPUs of a job that counted
@@ -115,13 +117,13 @@ var deadNodes = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // Explain implements [launcher.Scheduler].
-func (Allocation) Explain(stderr string) launcher.StepFailure {
+func (Scheduler) Explain(stderr string) launcher.StepFailure {
 	says := func(texts ...string) bool {
 		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(stderr, text) })
 	}
 	var failure launcher.StepFailure
 	for _, match := range deadNodes().FindAllStringSubmatch(stderr, -1) {
-		nodes, _ := ExpandHosts(match[1])
+		nodes, _ := slurm.ExpandHosts(match[1])
 		failure.Dead = append(failure.Dead, nodes...)
 	}
 	switch {
@@ -142,10 +144,10 @@ func (Allocation) Explain(stderr string) launcher.StepFailure {
 
 // SignalsAll implements [launcher.Scheduler]. Under pgid the workers, which have process groups of their
 // own, get nothing from Slurm, as under cgroup.
-func (Allocation) SignalsAll(ctx context.Context) (bool, error) {
+func (Scheduler) SignalsAll(ctx context.Context) (bool, error) {
 	tracker := os.Getenv("DISPATCH_SLURM_PROCTRACK")
 	if tracker == "" || tracker == "unknown" {
-		config, err := Client{}.Config(ctx)
+		config, err := slurm.Client{}.Config(ctx)
 		if tracker = config.Proctrack; tracker == "" {
 			return false, fmt.Errorf("%w; set DISPATCH_SLURM_PROCTRACK to the site's ProctrackType", cmp.Or(err, errors.New("scontrol names no process tracker")))
 		}
@@ -154,7 +156,7 @@ func (Allocation) SignalsAll(ctx context.Context) (bool, error) {
 }
 
 // WorkerEnvironment implements [launcher.Scheduler].
-func (Allocation) WorkerEnvironment(env []string, task *launcher.Task) []string {
+func (Scheduler) WorkerEnvironment(env []string, task *launcher.Task) []string {
 	env = slices.Clone(env)
 	for i, entry := range env {
 		if strings.HasPrefix(entry, keptPrefix+"SLURM_") {

@@ -1,10 +1,9 @@
-package submit
+package queue
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -51,13 +50,4 @@ func excludable(nodes []string, startsWithout func([]string) bool) (excluded []s
 	}
 	try(nodes)
 	return excluded
-}
-
-// avoiding is Avoiding for a person, who is told of it.
-func (q *queuer) avoiding(ctx context.Context, order Order, nodes []string) Order {
-	order = order.Avoiding(ctx, q.client, nodes)
-	if excluded := order.Submission.Exclude; len(excluded) > 0 {
-		q.notef("excluding %s, which failed repeatedly; see 'dispatch bad-nodes'", strings.Join(excluded, ", "))
-	}
-	return order
 }

@@ -1,8 +1,6 @@
-package slurm
+package allocation
 
 import (
-	"context"
-	"errors"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -10,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"dispatch-slurm/adapter/internal/slurm"
 )
 
 // Step is one srun inside this job.
@@ -53,12 +53,15 @@ func StepGPUs(getenv func(string) string) []string {
 
 // JobVariables returns the entries of env that StepEnvironment removes and that training code reads.
 func JobVariables(env []string) []string {
-	return without(env, func(name string) bool { return !slices.Contains(keptVariables, name) })
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(keptVariables, name)
+	})
 }
 
 // CPUsByNode reads what the job has on each node from its environment. It is empty if that does not say.
 func CPUsByNode(getenv func(string) string) map[string]int {
-	nodes, _ := ExpandHosts(getenv("SLURM_JOB_NODELIST"))
+	nodes, _ := slurm.ExpandHosts(getenv("SLURM_JOB_NODELIST"))
 	cpus := map[string]int{}
 	for group := range strings.SplitSeq(getenv("SLURM_JOB_CPUS_PER_NODE"), ",") { // as in 4(x2),3
 		number, repeat, _ := strings.Cut(strings.TrimSuffix(group, ")"), "(x")
@@ -69,23 +72,6 @@ func CPUsByNode(getenv func(string) string) map[string]int {
 		}
 	}
 	return cpus
-}
-
-// SignalNamed signals the tasks of those of a job's steps whose names are picked. A signal to srun would kill them.
-func (c Client) SignalNamed(ctx context.Context, job, signal string, picked func(name string) bool) error {
-	out, err := c.run(ctx, "squeue", "--noheader", "--steps", "--jobs="+job, "--format=%i %j")
-	if err != nil {
-		return err
-	}
-	for line := range strings.Lines(out) {
-		// The last element of an array has the number of the whole, so the list may hold other elements' steps.
-		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		owner, number, _ := strings.Cut(id, ".")
-		if _, notNumber := strconv.Atoi(number); owner == job && notNumber == nil && picked(name) {
-			err = errors.Join(err, c.SignalSteps(ctx, id, signal)) // one that has just ended must not cost the others theirs
-		}
-	}
-	return err
 }
 
 // Notice is what one of Slurm's own lines in a step's standard error says.
@@ -105,10 +91,10 @@ var taskEnding = sync.OnceValue(func() *regexp.Regexp {
 
 // ReadNotice reports whether a line is Slurm's, and what it says.
 func ReadNotice(line string) (Notice, bool) {
-	if !hasPrefix(line, "srun: ", "slurmstepd: ", "slurmstepd-") {
+	if !strings.HasPrefix(line, "srun: ") && !strings.HasPrefix(line, "slurmstepd: ") && !strings.HasPrefix(line, "slurmstepd-") {
 		return Notice{}, false
 	}
-	notice := Notice{Dead: Allocation{}.Explain(line).Dead, OutOfMemory: strings.HasSuffix(line, ": Out Of Memory")}
+	notice := Notice{Dead: Scheduler{}.Explain(line).Dead, OutOfMemory: strings.HasSuffix(line, ": Out Of Memory")}
 	if match := taskEnding().FindStringSubmatch(line); match != nil {
 		notice.Failed, notice.Node = true, match[1]
 		notice.Task, _ = strconv.Atoi(match[2])
