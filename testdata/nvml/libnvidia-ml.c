@@ -9,6 +9,7 @@
 //
 //   gpus 4                          init 9 (what nvmlInit returns)
 //   hang nvmlDeviceGetPowerUsage    crash nvmlDeviceGetPowerUsage
+//   hang nvmlDeviceGetPowerUsage 0 (lets a hanging call return)
 //   0 lost 1     0 denied 1     0 ecc 3     0 remap-failed 1     0 remap-pending 1
 //   0 recovery 1     0 used 4096 (MiB)     0 mig 2 (devices)     0 xid 79
 //
@@ -65,7 +66,7 @@ static void enter(const char *function) {
 	char key[128];
 	snprintf(key, sizeof key, "hang %s", function);
 	while (setting(key, 0))
-		sleep(3600);
+		usleep(50000);
 	snprintf(key, sizeof key, "crash %s", function);
 	if (setting(key, 0))
 		*(volatile int *)0 = 0;

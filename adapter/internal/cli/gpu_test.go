@@ -47,6 +47,11 @@ func testGPUHealth(t *testing.T, start cluster.Start) {
 		{"watched", "", `sicken "1 ecc 1"; sleep 600`, []string{"node2: GPU 1 (GPU-node2-1) has new uncorrected ECC", "exited 75."}},
 		{"cause", "", `sicken "0 xid 79" && exit 1; sleep 600`, []string{"node2: GPU 0 (GPU-node2-0) reported Xid 79", "exited 75."}},
 		{"program", "", `sicken "0 xid 31" && exit 42; sleep 600`, []string{"Xid 31", "exited 42."}},
+		{"saves", "", `trap "echo saved; exit" TERM; touch saves.$RANK; ` +
+			`until [ "$(ls saves.? | wc -l)" = 4 ]; do sleep 0.05; done; sicken "1 recovery 4" || true; sleep 600 & wait`,
+			[]string{"drain and reset the GPU; the workers get SIGTERM", "[0] saved", "[3] saved", "exited 75."}},
+		{"harmless", "", `! sicken "0 xid 110" || until grep -q "Xid 110" harmless.log; do sleep 0.05; done`, []string{"exited 0."}},
+		{"suspect", "", `sicken "0 xid 110" && exit 1; sleep 600`, []string{"Xid 110, and the workers failed (rank 2", "exited 75."}},
 		{"crash", "crash nvmlInit_v2", "true", []string{"node2: the GPU driver keeps crashing", "exited 75."}},
 	} {
 		c.WriteFile("nvml/node2", tt.control+"\n")

@@ -291,7 +291,8 @@ func (c *coordinator) interrupt(order link.Order, delivered syscall.Signal) {
 func (c *coordinator) exited(n *node, exit wire.Exit) {
 	now := time.Now()
 	c.sawOutput(now, exit.Quiet)
-	c.evidence.endings = append(c.evidence.endings, ending{Exit: exit, node: n.name, at: now, late: c.evidence.interrupted})
+	late := c.evidence.interrupted || c.evidence.evacuated
+	c.evidence.endings = append(c.evidence.endings, ending{Exit: exit, node: n.name, at: now, late: late})
 	switch {
 	case exit.Code == 0 || c.phase > settling:
 	case c.runner.Independent:
@@ -305,6 +306,9 @@ func (c *coordinator) problem(name string, problem wire.Problem) {
 	c.evidence.problems = append(c.evidence.problems, finding{Problem: problem, node: name})
 	if problem.Reason == link.GPUFault {
 		c.setHealth(name, "faulty")
+	}
+	if problem.SaveFirst {
+		c.evacuate(problem.Message)
 	}
 	c.abort()
 }

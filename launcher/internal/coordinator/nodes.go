@@ -109,6 +109,8 @@ func (c *coordinator) receive(n *node, message wire.Up) {
 		c.notFound(n, *message.Problem)
 	case message.Problem != nil:
 		c.problem(n.name, *message.Problem)
+	case message.Suspicion != "":
+		c.evidence.suspects = append(c.evidence.suspects, suspect{node: n.name, sign: message.Suspicion})
 	case message.Note != "":
 		if c.noted[message.Note]++; c.noted[message.Note] < maxRepeats {
 			c.Note(n.name + ": " + message.Note)

@@ -26,8 +26,11 @@ type evidence struct {
 	endings  []ending
 	problems []finding
 	// missing are the nodes that cannot find a program that ran before, and found says that another can.
-	missing []finding
-	found   bool
+	missing  []finding
+	found    bool
+	suspects []suspect
+	// evacuated says that the workers were asked to save because a GPU is failing.
+	evacuated bool
 	// overran says that the grace ran out.
 	interrupted, overran bool
 	hungFor              time.Duration
@@ -108,6 +111,12 @@ func describe(exit wire.Exit) string {
 // judge says why the attempt ended, and which worker is to blame if one is. A cause outranks what it
 // causes, in whatever order they were heard of.
 func (e evidence) judge() (link.Result, *ending) {
+	result, blamed := e.judgeFacts()
+	return e.weighSuspects(result, blamed), blamed
+}
+
+// judgeFacts leaves aside what is only suspected.
+func (e evidence) judgeFacts() (link.Result, *ending) {
 	for _, f := range e.missing {
 		if f.Reason = link.WorkerFailed; e.found {
 			f.Reason, f.Code = link.NodeLost, codeInterrupted
@@ -173,6 +182,9 @@ func (e evidence) problem(reason link.Reason) (link.Result, bool) {
 
 func (c *coordinator) result() link.Result {
 	result, _ := c.evidence.judge()
+	if result.Reason == link.GPUFault {
+		c.setHealth(result.Node, "faulty")
+	}
 	if !c.runner.Independent && (result.Reason != link.Hung || c.evidence.hungFor == 0) {
 		return result
 	}

@@ -7,6 +7,7 @@
 //	defer monitor.Close()
 //	finding := <-monitor.Findings()                   // while they run: log it, and stop them if it is a Fault
 //	fault := monitor.Check(ctx)                       // after one fails: was it the hardware?
+//	suspicion := monitor.Suspicion()                  // if not for sure: may it have been?
 //
 // The driver is only ever called by a child process, the probe, because a sick GPU can hang a call
 // beyond SIGKILL or crash the caller.

@@ -10,96 +10,190 @@ import (
 type Finding struct {
 	// Fault says that the node must not be trained on. Any other finding is only for the log.
 	Fault bool
+	// Usable says of a fault that the GPU may still compute, so that its workers should get to save.
+	Usable bool
 	// Message is one line. It names the GPU, and leaves the node to the caller.
 	Message string
 }
 
 // What an Xid says about the hardware. NVIDIA's catalog, its device plugin and gpud disagree on many,
-// so only those that none of them calls harmless are blamed at once.
+// so only those that none of them calls harmless are faults. An Xid in none of these lists raises a
+// suspicion when it comes again.
 var (
 	applicationXids = []uint64{8, 11, 13, 25, 31, 32, 43, 45, 69}
-	noticeXids      = []uint64{92, 121, 137, 154}
-	hardwareXids    = map[uint64]string{
-		48: "double-bit ECC error", 62: "microcontroller halt", 64: "row remapping failure", 74: "NVLink error",
-		79: "fallen off the bus", 95: "uncontained memory error", 119: "GSP timeout", 120: "GSP error",
-		140: "unrecovered ECC error", 143: "initialisation error",
+	noticeXids      = []uint64{92, 121, 137, 154, 162, 163}
+	// resetXids raise a suspicion the first time, since the catalog wants the GPU reset after them. It wants
+	// the same after 109, which the device plugin puts down to the program.
+	resetXids = []uint64{46, 110, 136, 155, 156, 158}
+	// After fatalXids the GPU has stopped, or what it holds cannot be trusted.
+	fatalXids = map[uint64]string{
+		48: "double-bit ECC error", 62: "microcontroller halt", 79: "fallen off the bus",
+		95: "uncontained memory error", 140: "unrecovered ECC error", 143: "initialisation error",
 	}
+	// After failingXids the GPU needs repair or a reset, but running work may go on for a while.
+	failingXids = map[uint64]string{64: "row remapping failure", 74: "NVLink error", 119: "GSP timeout", 120: "GSP error"}
 )
 
-// burst is how long the driver may go on reporting one incident, once for each channel that it hit.
-const burst = time.Minute
+const (
+	// burst is how long the driver may go on reporting one incident, once for each channel that it hit.
+	burst = time.Minute
+	// suspicionTime is how long after an Xid a failure may still be its effect. It outlasts the time for
+	// which ranks wait for a stuck peer.
+	suspicionTime = time.Hour
+)
 
-// An examiner turns a probe's readings into findings, each of which it reports once.
+// An examiner turns a probe's readings into findings, each of which it reports once. It also keeps the
+// suspicions: signs that healthy nodes show too, and that count only if the workers fail.
 type examiner struct {
+	// required says that workers must not start on GPUs that could not be checked.
+	required bool
+	// started says that the check before the workers' start is over.
+	started bool
+
 	firstECC map[string]uint64
 	firstXid map[string]time.Time
 	reported map[Finding]bool
+	fresh    []Finding
+
+	// driverSuspicion lasts until the driver gives a reading again.
+	driverSuspicion string
+	xidSuspicion    string
+	xidSuspectedAt  time.Time
 }
 
-func newExaminer() *examiner {
-	return &examiner{map[string]uint64{}, map[string]time.Time{}, map[Finding]bool{}}
+func newExaminer(required bool) *examiner {
+	return &examiner{
+		required: required, firstECC: map[string]uint64{}, firstXid: map[string]time.Time{}, reported: map[Finding]bool{},
+	}
 }
 
+// examine returns what is new in a reading: notes, and then the first fault, which is usable only if all are.
 func (e *examiner) examine(r reading, now time.Time) []Finding {
-	var findings []Finding
-	add := func(fault bool, format string, args ...any) {
-		if finding := (Finding{fault, fmt.Sprintf(format, args...)}); !e.reported[finding] {
-			e.reported[finding] = true
-			findings = append(findings, finding)
-		}
-	}
-	if r.Failure != "" {
-		add(true, "%s", r.Failure)
-	}
-	missing := 0
+	e.fresh = nil
+	e.examineDriver(r)
 	for _, d := range r.Devices {
 		if d.Missing {
-			missing++
-		}
-	}
-	for _, d := range r.Devices {
-		name := d.label()
-		if d.Missing {
-			add(true, "%s is missing: the driver shows %d of the %d GPUs that were allocated", name, len(r.Devices)-missing, len(r.Devices))
+			e.failing("%s is missing: the driver shows %d of the %d GPUs that were allocated", d.label(), r.present(), len(r.Devices))
 		}
 		// An Xid comes first, since it is the cause of whatever else is wrong.
 		for _, xid := range d.Xids {
-			key := fmt.Sprint(d.ID, " ", xid)
-			if e.firstXid[key].IsZero() {
-				e.firstXid[key] = now
-			}
-			switch {
-			case hardwareXids[xid] != "":
-				add(true, "%s reported Xid %d (%s)", name, xid, hardwareXids[xid])
-			case slices.Contains(applicationXids, xid):
-				add(false, "%s reported Xid %d, which points at the program and not at the hardware", name, xid)
-			case !slices.Contains(noticeXids, xid) && now.Sub(e.firstXid[key]) > burst:
-				add(true, "%s keeps reporting Xid %d", name, xid)
-			default:
-				add(false, "%s reported Xid %d, which alone does not show a hardware fault", name, xid)
-			}
+			e.examineXid(d, xid, now)
 		}
-		if d.Lost != "" {
-			add(true, "%s %s", name, d.Lost)
-		}
-		if d.Recovery != "" {
-			add(true, "%s needs a recovery action, says the driver: %s", name, d.Recovery)
-		}
-		if d.RemapFailed {
-			add(true, "%s has a failed row remap, so its memory cannot be repaired", name)
-		} else if d.RemapPending {
-			add(false, "%s has a row remap pending, which its next reset will complete", name)
-		}
-		if d.ECC != nil {
-			first, known := e.firstECC[d.ID]
-			if !known || *d.ECC < first {
-				e.firstECC[d.ID] = *d.ECC
-			} else if *d.ECC > first {
-				add(true, "%s has new uncorrected ECC errors: %d, up from %d", name, *d.ECC, first)
-			}
-		}
+		e.examineState(d)
 	}
-	return findings
+	notes := slices.DeleteFunc(slices.Clone(e.fresh), func(f Finding) bool { return f.Fault })
+	faults := slices.DeleteFunc(e.fresh, func(f Finding) bool { return !f.Fault })
+	if len(faults) == 0 {
+		return notes
+	}
+	fault := faults[0]
+	fault.Usable = !slices.ContainsFunc(faults, func(f Finding) bool { return !f.Usable })
+	return append(notes, fault)
+}
+
+func (e *examiner) examineDriver(r reading) {
+	if r.Crash != "" {
+		e.note("the GPU driver crashed in NVML (%s); trying again", r.Crash)
+	}
+	wasSuspected := e.driverSuspicion != ""
+	e.driverSuspicion = ""
+	switch {
+	case r.Lost != "":
+		e.fatal("%s", r.Lost)
+	case r.Failure != "" && !e.started:
+		e.fatal("%s", r.Failure)
+	case r.Failure != "":
+		// Processes that have the GPUs open can go on using them when no new process can.
+		e.suspectDriver(r.Failure)
+	case r.Unanswered != "" && e.required && !e.started:
+		e.fatal("%s", r.Unanswered)
+	case r.Unanswered != "":
+		e.suspectDriver(r.Unanswered)
+	case wasSuspected && r.Absent == "":
+		e.note("the GPU driver answers again")
+	}
+}
+
+func (e *examiner) suspectDriver(message string) {
+	e.driverSuspicion = message
+	e.note("%s; this counts only if the workers fail too", message)
+}
+
+func (e *examiner) examineXid(d device, xid uint64, now time.Time) {
+	key := fmt.Sprint(d.ID, " ", xid)
+	if e.firstXid[key].IsZero() {
+		e.firstXid[key] = now
+	}
+	suspect := func(format string) {
+		e.xidSuspicion, e.xidSuspectedAt = fmt.Sprintf(format, d.label(), xid), now
+		e.note("%s; this counts only if the workers fail too", e.xidSuspicion)
+	}
+	switch {
+	case fatalXids[xid] != "":
+		e.fatal("%s reported Xid %d (%s)", d.label(), xid, fatalXids[xid])
+	case failingXids[xid] != "":
+		e.failing("%s reported Xid %d (%s)", d.label(), xid, failingXids[xid])
+	case slices.Contains(applicationXids, xid):
+		e.note("%s reported Xid %d, which points at the program and not at the hardware", d.label(), xid)
+	case slices.Contains(resetXids, xid):
+		suspect("%s reported Xid %d")
+	case !slices.Contains(noticeXids, xid) && now.Sub(e.firstXid[key]) > burst:
+		suspect("%s keeps reporting Xid %d")
+	default:
+		e.note("%s reported Xid %d, which alone does not show a hardware fault", d.label(), xid)
+	}
+}
+
+func (e *examiner) examineState(d device) {
+	name := d.label()
+	if d.Lost != "" {
+		e.fatal("%s %s", name, d.Lost)
+	}
+	if d.Recovery != "" {
+		e.failing("%s needs a recovery action, says the driver: %s", name, d.Recovery)
+	}
+	if d.RemapFailed {
+		e.failing("%s has a failed row remap, so its memory cannot be repaired", name)
+	} else if d.RemapPending {
+		e.note("%s has a row remap pending, which its next reset will complete", name)
+	}
+	if d.ECC == nil {
+		return
+	}
+	first, known := e.firstECC[d.ID]
+	if !known || *d.ECC < first {
+		e.firstECC[d.ID] = *d.ECC
+	} else if *d.ECC > first {
+		// The driver ends the process whose memory was hit, so workers that live hold good data.
+		e.failing("%s has new uncorrected ECC errors: %d, up from %d", name, *d.ECC, first)
+	}
+}
+
+// suspicion returns what would explain a failure of the workers at this time, or "".
+func (e *examiner) suspicion(now time.Time) string {
+	if e.xidSuspicion != "" && now.Sub(e.xidSuspectedAt) < suspicionTime {
+		return e.xidSuspicion
+	}
+	return e.driverSuspicion
+}
+
+func (e *examiner) note(format string, args ...any) {
+	e.add(Finding{Message: fmt.Sprintf(format, args...)})
+}
+
+func (e *examiner) failing(format string, args ...any) {
+	e.add(Finding{Fault: true, Usable: true, Message: fmt.Sprintf(format, args...)})
+}
+
+func (e *examiner) fatal(format string, args ...any) {
+	e.add(Finding{Fault: true, Message: fmt.Sprintf(format, args...)})
+}
+
+func (e *examiner) add(finding Finding) {
+	if !e.reported[finding] {
+		e.reported[finding] = true
+		e.fresh = append(e.fresh, finding)
+	}
 }
 
 func (d device) label() string {
@@ -112,12 +206,13 @@ func (d device) label() string {
 	return "GPU " + d.ID + " (" + d.Sample.UUID + ")"
 }
 
-// occupied returns a device that holds more memory than the driver itself takes, if there is one.
-func (r reading) occupied() (device, bool) {
+// present counts the devices that the driver shows.
+func (r reading) present() int {
+	count := 0
 	for _, d := range r.Devices {
-		if used := d.Sample.Memory; used != nil && *used > max(1<<30, float64(d.Sample.MemoryTotal)/50) {
-			return d, true
+		if !d.Missing {
+			count++
 		}
 	}
-	return device{}, false
+	return count
 }

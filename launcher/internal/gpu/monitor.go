@@ -24,9 +24,11 @@ const (
 const (
 	// self runs this very binary, even if its file has been replaced.
 	self = "/proc/self/exe"
-	// timeoutVariable sets how long a driver call may take, and how long memory may take to drain.
+	// timeoutVariable sets how long a driver call may take, and how long memory may go on draining.
 	timeoutVariable = "DISPATCH_GPU_TIMEOUT"
 	defaultTimeout  = 30 * time.Second
+	// crashPause is the time between tries of a driver that keeps crashing.
+	crashPause = time.Minute
 )
 
 // ErrRequired is wrapped by the error for a node that cannot give the check that gpu.health
@@ -38,8 +40,8 @@ type Options struct {
 	Devices Devices
 	// Health is gpu.health: off, optional or required.
 	Health string
-	// Restart says that an earlier attempt may have used these GPUs, so that Start waits a bounded
-	// time for their memory to be freed.
+	// Restart says that an earlier attempt may have used these GPUs, so that Start waits while the
+	// memory in use on them is falling.
 	Restart bool
 	// Probe is a command that calls Serve. Default: this binary with ProbeCommand. A test binary that
 	// makes devices visible must set it, or handle that argument in TestMain.
@@ -57,14 +59,16 @@ type Monitor struct {
 	done     chan struct{} // closed when nothing is being watched
 
 	// Start and then watch own these.
-	probe    *probe
-	examiner *examiner
+	probe *probe
+	// watchable says that there is a driver to ask, and no fault yet.
+	watchable bool
 
-	mutex   sync.Mutex
-	health  string
-	fault   *Finding
-	samples []usage.GPUSample
-	pid     int
+	mutex    sync.Mutex
+	examiner *examiner
+	health   string
+	fault    *Finding
+	samples  []usage.GPUSample
+	pid      int
 }
 
 // Start checks the GPUs, and goes on watching them until Close or the first fault. A fault that it
@@ -73,6 +77,7 @@ type Monitor struct {
 //
 // Without NVIDIA devices it returns at once and starts nothing, unless the check is required.
 // Otherwise it takes as long as the driver does to start, and a minute if the driver hangs.
+// A driver that hangs is then a fault if the check is required, and otherwise a suspicion.
 func Start(ctx context.Context, options Options) (*Monitor, error) {
 	setting := os.Getenv(timeoutVariable)
 	timeout, _ := time.ParseDuration(setting)
@@ -83,14 +88,15 @@ func Start(ctx context.Context, options Options) (*Monitor, error) {
 	}
 	watching, cancel := context.WithCancel(context.Background())
 	m := &Monitor{
-		options: options, examiner: newExaminer(), cancel: cancel, health: Absent,
+		options: options, examiner: newExaminer(options.Health == "required"), cancel: cancel, health: Absent,
 		findings: make(chan Finding, 64), checks: make(chan chan struct{}), done: make(chan struct{}),
 	}
 	if setting != "" && timeout <= 0 {
 		m.report(Finding{Message: fmt.Sprintf("%s=%q is not a duration such as 2m; using %v", timeoutVariable, setting, options.timeout)})
 	}
 	err := m.begin(ctx)
-	if err != nil || m.Health() != OK {
+	m.examiner.started = true
+	if err != nil || !m.watchable {
 		cancel()
 		m.dropProbe()
 		close(m.done)
@@ -126,24 +132,30 @@ func (m *Monitor) begin(ctx context.Context) error {
 		return fmt.Errorf("%w, but %s; ask for nodes with NVIDIA GPUs, or set gpu: {health: optional}", ErrRequired, r.Absent)
 	}
 	m.absorb(r)
-	for deadline := time.Now().Add(m.options.drain); m.options.Restart && m.Health() == OK; {
-		d, occupied := r.occupied()
-		if !occupied {
-			break
-		}
-		if time.Now().After(deadline) {
-			m.report(Finding{Message: fmt.Sprintf("%s still has %.1f GiB in use after %v; starting all the same",
-				d.label(), *d.Sample.Memory/(1<<30), m.options.drain)})
-			break
-		}
+	if m.options.Restart {
+		return m.awaitDrain(ctx, r)
+	}
+	return nil
+}
+
+// awaitDrain waits while the memory in use is falling. r is the latest reading.
+func (m *Monitor) awaitDrain(ctx context.Context, r reading) error {
+	var memory drain
+	deadline := time.Now().Add(m.options.drain)
+	for m.watchable && memory.falling(r, time.Now()) && time.Now().Before(deadline) {
 		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
 		}
-		if r = m.read(ctx); ctx.Err() != nil {
+		r = m.read(ctx)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		m.absorb(r)
+	}
+	if occupied := r.occupied(); len(occupied) > 0 && m.watchable {
+		m.report(Finding{Message: fmt.Sprintf("%s still has %.1f GiB in use; starting all the same",
+			occupied[0].label(), *occupied[0].Sample.Memory/(1<<30))})
 	}
 	return nil
 }
@@ -152,12 +164,15 @@ func (m *Monitor) watch(ctx context.Context) {
 	defer close(m.done)
 	defer m.dropProbe()
 	started := time.Now()
-	for m.Health() == OK {
-		// A short job gets some samples too.
-		interval := cmp.Or(m.options.interval, min(m.probe.interval, time.Second+time.Since(started)/10))
+	for m.watchable {
+		interval := crashPause
+		if m.probe != nil {
+			// A short job gets some samples too.
+			interval = min(m.probe.interval, time.Second+time.Since(started)/10)
+		}
 		var asked chan struct{}
 		select {
-		case <-time.After(interval):
+		case <-time.After(cmp.Or(m.options.interval, interval)):
 		case asked = <-m.checks:
 		case <-ctx.Done():
 			return
@@ -175,7 +190,8 @@ func (m *Monitor) watch(ctx context.Context) {
 
 // read gets a reading, with a new probe if need be. The probe's own troubles become part of it.
 func (m *Monitor) read(ctx context.Context) reading {
-	for crashes, kills := 0, 0; ; {
+	crash, kills := "", 0
+	for {
 		if m.probe == nil {
 			p, err := startProbe(slices.Concat(m.options.Probe, m.options.Devices.IDs))
 			if err != nil {
@@ -184,10 +200,15 @@ func (m *Monitor) read(ctx context.Context) reading {
 			m.setProbe(p)
 		}
 		r, err := m.probe.read(ctx, m.options.timeout)
+		greeted := m.probe.greeted
 		if err == nil {
+			r.Crash = crash
 			return r
 		}
-		greeted := m.probe.greeted
+		if errors.Is(err, errSilent) && greeted {
+			// The probe is kept. A new one would wait behind the same call, and lose the Xids that this one holds.
+			return reading{Unanswered: fmt.Sprintf("the GPU driver is slow or hangs: NVML gave %v", err)}
+		}
 		m.dropProbe()
 		switch {
 		case ctx.Err() != nil:
@@ -196,14 +217,10 @@ func (m *Monitor) read(ctx context.Context) reading {
 			kills++
 		case errors.Is(err, errKilled), !greeted:
 			return reading{Absent: fmt.Sprintf("the process that calls NVML does not run (%v)", err)}
-		case errors.Is(err, errSilent):
-			return reading{Failure: fmt.Sprintf("the GPU driver hangs: NVML gave %v", err)}
-		case crashes > 0:
-			return reading{Failure: fmt.Sprintf("the GPU driver keeps crashing in NVML (%v)", err)}
+		case crash != "":
+			return reading{Unanswered: fmt.Sprintf("the GPU driver keeps crashing in NVML (%v)", err)}
 		default:
-			// One crash is not worth a training run.
-			crashes++
-			m.report(Finding{Message: fmt.Sprintf("the GPU driver crashed in NVML (%v); trying again", err)})
+			crash = err.Error()
 		}
 	}
 }
@@ -225,7 +242,6 @@ func (m *Monitor) dropProbe() {
 }
 
 func (m *Monitor) absorb(r reading) {
-	findings := m.examiner.examine(r, time.Now())
 	var samples []usage.GPUSample
 	for _, d := range r.Devices {
 		if d.Sample.UUID != "" {
@@ -234,16 +250,17 @@ func (m *Monitor) absorb(r reading) {
 	}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.health, m.samples = OK, samples
+	m.samples, m.watchable = samples, r.Absent == ""
 	if r.Absent != "" {
 		m.health = Absent
 		m.report(Finding{Message: "the GPUs are not being checked: " + r.Absent})
+	} else if !r.troubled() {
+		m.health = OK
 	}
-	for _, finding := range findings {
+	for _, finding := range m.examiner.examine(r, time.Now()) {
 		m.report(finding)
 		if finding.Fault {
-			m.health, m.fault, m.samples = Faulty, &finding, nil
-			return
+			m.health, m.fault, m.samples, m.watchable = Faulty, &finding, nil, false
 		}
 	}
 }
@@ -282,7 +299,15 @@ func (m *Monitor) Fault() *Finding {
 	return m.fault
 }
 
-// Health returns OK, Absent, Off or Faulty.
+// Suspicion returns a sign of trouble that healthy nodes show too, such as a repeated Xid or a silent driver,
+// or "". It is a fault only if the workers have failed as well.
+func (m *Monitor) Suspicion() string {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.examiner.suspicion(time.Now())
+}
+
+// Health returns OK, Absent, Off or Faulty. It is Absent until the driver has given a reading.
 func (m *Monitor) Health() string {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()

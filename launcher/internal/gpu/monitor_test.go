@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	if len(os.Args) > 1 && os.Args[1] == "smi-probe" {
-		fmt.Fprintln(os.Stderr, serve((&smi{ids: os.Args[2:], run: runSMI}).read, time.Second))
+		fmt.Fprintln(os.Stderr, serve(smiDriver(os.Args[2:]), time.Second))
 		os.Exit(1)
 	}
 	os.Exit(m.Run())

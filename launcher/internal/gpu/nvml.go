@@ -19,18 +19,24 @@ import (
 
 //go:generate sh -c "sh nvml_symbols.sh > nvml_symbols.h"
 
-func newDriver(ids []string) (read func() reading, interval time.Duration) {
-	return (&library{api: nvml.New(), ids: ids, control: controlDevice}).read, 5 * time.Second
+func newDriver(ids []string) (read driver, interval time.Duration) {
+	l := &library{api: nvml.New(), ids: ids, control: controlDevice, module: moduleVersion}
+	return func(func()) reading { return l.read() }, 5 * time.Second
 }
 
-// controlDevice exists on a machine whose driver has run.
-const controlDevice = "/dev/nvidiactl"
+const (
+	// controlDevice exists on a machine whose driver has run.
+	controlDevice = "/dev/nvidiactl"
+	// moduleVersion exists while the kernel has the driver loaded.
+	moduleVersion = "/proc/driver/nvidia/version"
+)
 
 // A library reads the allocated devices through NVML.
 type library struct {
 	api     nvml.Interface
 	ids     []string
 	control string
+	module  string
 	handles []handle // nil until opened
 	events  nvml.EventSet
 }
@@ -47,7 +53,7 @@ type handle struct {
 
 func (l *library) read() reading {
 	if l.handles == nil {
-		if r := l.open(); r.Absent != "" || r.Failure != "" {
+		if r := l.open(); r.troubled() {
 			return r
 		}
 	}
@@ -80,8 +86,11 @@ func (l *library) open() reading {
 	case nvml.ERROR_GPU_IS_LOST, nvml.ERROR_RESET_REQUIRED, nvml.ERROR_IRQ_ISSUE, nvml.ERROR_INSUFFICIENT_POWER:
 		return reading{Failure: fmt.Sprintf("the GPU driver cannot start (NVML: %v)", ret)}
 	case nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_UNKNOWN:
+		if ret == nvml.ERROR_DRIVER_NOT_LOADED && exists(l.module) {
+			return reading{Absent: "NVML finds no driver although one is loaded; libnvidia-ml.so.1 may be the CUDA toolkit's stub"}
+		}
 		// A machine that merely has the library answers the same.
-		if _, err := os.Stat(l.control); err == nil && len(l.ids) > 0 {
+		if exists(l.control) && len(l.ids) > 0 {
 			return reading{Failure: fmt.Sprintf("the GPU driver cannot start (NVML: %v)", ret)}
 		}
 		fallthrough
@@ -131,6 +140,11 @@ func (l *library) open() reading {
 	}
 	l.subscribe()
 	return reading{}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func identify(own, gpu nvml.Device) handle {

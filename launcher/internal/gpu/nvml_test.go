@@ -106,3 +106,11 @@ func TestADeadDriverIsAFaultOnlyWhereThereWasOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAStubLibraryIsNotADeadDriver(t *testing.T) {
+	there := t.TempDir()
+	stub := &mock.Interface{InitFunc: func() nvml.Return { return nvml.ERROR_DRIVER_NOT_LOADED }}
+	if r := (&library{api: stub, control: there, module: there, ids: []string{"0"}}).read(); r.Failure != "" || r.Absent == "" {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -27,7 +27,9 @@ type probe struct {
 	lines    chan []byte
 	ended    chan error // gets the cause of death, after lines is closed
 	greeted  bool
-	interval time.Duration
+	// asked says that a reading is still to come, and answered that one has come before.
+	asked, answered bool
+	interval        time.Duration
 }
 
 func startProbe(argv []string) (*probe, error) {
@@ -54,7 +56,7 @@ func startProbe(argv []string) (*probe, error) {
 		closeAll(ends[0][1], ends[1][0], ends[2][0])
 		return nil, err
 	}
-	p := &probe{process: cmd.Process, requests: ends[0][1], lines: make(chan []byte, 2), ended: make(chan error, 1)}
+	p := &probe{process: cmd.Process, requests: ends[0][1], lines: make(chan []byte, 16), ended: make(chan error, 1)}
 	lastWords := make(chan string, 1)
 	go func() {
 		defer ends[2][0].Close()
@@ -107,19 +109,34 @@ func causeOfDeath(state *os.ProcessState, lastWords string) error {
 	return errors.New(lastWords)
 }
 
-// read asks for a reading. After an error the probe is of no more use.
-func (p *probe) read(ctx context.Context, patience time.Duration) (r reading, err error) {
+// read asks for a reading, and gives each of the driver's calls this much patience. After errSilent the next
+// read waits on for the same answer. After any other error the probe is of no more use.
+func (p *probe) read(ctx context.Context, patience time.Duration) (reading, error) {
 	if !p.greeted {
 		var hello greeting
 		if err := p.receive(ctx, max(patience, defaultTimeout), &hello); err != nil {
-			return r, err
+			return reading{}, err
 		}
-		// The first reading starts the driver, which takes seconds for each GPU without persistence mode.
-		p.greeted, p.interval, patience = true, hello.Interval, 2*patience
+		p.greeted, p.interval = true, hello.Interval
 	}
-	_, _ = p.requests.Write([]byte{0}) // if it is dead, receive says why
-	err = p.receive(ctx, patience, &r)
-	return r, err
+	if !p.answered {
+		// The first reading starts the driver, which takes seconds for each GPU without persistence mode.
+		patience *= 2
+	}
+	if !p.asked {
+		_, _ = p.requests.Write([]byte{0}) // if it is dead, receive says why
+		p.asked = true
+	}
+	for {
+		var r reading
+		if err := p.receive(ctx, patience, &r); err != nil {
+			return reading{}, err
+		}
+		if !r.Working {
+			p.asked, p.answered = false, true
+			return r, nil
+		}
+	}
 }
 
 func (p *probe) receive(ctx context.Context, patience time.Duration, message any) error {

@@ -23,11 +23,28 @@ type greeting struct {
 
 // A reading is the probe's answer to each byte on its standard input.
 type reading struct {
-	// Absent is why there is no driver to ask, and Failure is how the driver as a whole is broken.
-	Absent  string   `json:"absent,omitempty"`
-	Failure string   `json:"failure,omitempty"`
+	// Working is no answer yet. It says that one slow call has returned, so that the next is timed by itself.
+	Working bool `json:"working,omitempty"`
+	// Absent is why there is no driver to ask.
+	Absent string `json:"absent,omitempty"`
+	// Failure is the driver's own word that it cannot start.
+	Failure string `json:"failure,omitempty"`
+	// Unanswered says that the driver is silent or keeps crashing, which leaves the GPUs' state unknown.
+	Unanswered string `json:"unanswered,omitempty"`
+	// Lost says that one of the devices is lost, where the driver does not say which.
+	Lost string `json:"lost,omitempty"`
+	// Crash holds the last words of a probe that crashed before another gave this reading.
+	Crash   string   `json:"-"`
 	Devices []device `json:"devices"`
 }
+
+// troubled reports whether something is wrong beyond the state of single devices.
+func (r reading) troubled() bool {
+	return r.Absent != "" || r.Failure != "" || r.Unanswered != "" || r.Lost != ""
+}
+
+// A driver takes readings. It may call working between the calls that make up one.
+type driver func(working func()) reading
 
 // A device is the state of one allocated GPU or MIG device. What the driver does not support is zero.
 type device struct {
@@ -56,7 +73,7 @@ const answers = 3
 // its standard input closes.
 func Serve(ids []string) error { return serve(newDriver(ids)) }
 
-func serve(read func() reading, interval time.Duration) error {
+func serve(read driver, interval time.Duration) error {
 	var stat syscall.Stat_t
 	if err := syscall.Fstat(answers, &stat); err != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFIFO {
 		return errors.New(ProbeCommand + " is only for the launcher's own use")
@@ -79,7 +96,7 @@ func serve(read func() reading, interval time.Duration) error {
 	err := out.Encode(greeting{interval})
 	for err == nil {
 		<-requests
-		err = out.Encode(read())
+		err = out.Encode(read(func() { _ = out.Encode(reading{Working: true}) }))
 	}
 	return err
 }

@@ -20,6 +20,19 @@ type smi struct {
 	refused []string
 }
 
+// smiDriver runs nvidia-smi several times for a reading. Without persistence mode each run starts the
+// driver anew, which takes seconds for each GPU.
+func smiDriver(ids []string) driver {
+	s := &smi{ids: ids}
+	return func(working func()) reading {
+		s.run = func(args ...string) (string, int, error) {
+			defer working()
+			return runSMI(args...)
+		}
+		return s.read()
+	}
+}
+
 func runSMI(args ...string) (string, int, error) {
 	output, err := exec.Command("nvidia-smi", args...).CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
@@ -40,7 +53,7 @@ const noHandle = "Unable to determine the device handle"
 
 func (s *smi) read() reading {
 	if s.devices == nil {
-		if r := s.list(); r.Absent != "" || r.Failure != "" {
+		if r := s.list(); r.troubled() {
 			return r
 		}
 	}
@@ -88,7 +101,7 @@ func (d device) gpu() string {
 
 // query asks about our GPUs alone, so that another job's lost GPU is not held against this one.
 func (s *smi) query(r *reading, uuids []string, query string, take func(d *device, values []string)) {
-	if slices.Contains(s.refused, query) || r.Failure != "" {
+	if slices.Contains(s.refused, query) || r.troubled() {
 		return
 	}
 	args := []string{query, "--format=csv,noheader,nounits", "--id=" + strings.Join(uuids, ",")}
@@ -102,9 +115,9 @@ func (s *smi) query(r *reading, uuids []string, query string, take func(d *devic
 	case code == smiBadArgument:
 		s.refused = append(s.refused, query)
 	case code == smiCrashed:
-		r.Failure = "the GPU driver keeps crashing in nvidia-smi"
+		r.Unanswered = "the GPU driver keeps crashing in nvidia-smi"
 	case code == smiGPULost, code == smiNotFound && strings.HasPrefix(query, "--query-gpu"), strings.Contains(output, noHandle):
-		r.Failure = fmt.Sprintf("a GPU is lost (nvidia-smi: %s)", complaint(output))
+		r.Lost = fmt.Sprintf("a GPU is lost (nvidia-smi: %s)", complaint(output))
 	}
 	for line := range strings.Lines(output) {
 		values := strings.Split(strings.TrimSpace(line), ", ")
@@ -168,7 +181,9 @@ func (s *smi) list() reading {
 	}
 	switch {
 	case len(gpus) > 0:
-	case code == smiCrashed, code == smiGPULost:
+	case code == smiCrashed:
+		return reading{Unanswered: "the GPU driver crashed in nvidia-smi"}
+	case code == smiGPULost:
 		return reading{Failure: fmt.Sprintf("the GPU driver cannot list the GPUs (nvidia-smi: %s)", complaint(output))}
 	case len(s.ids) == 0, code != smiNotFound:
 		return reading{Absent: fmt.Sprintf("NVML shows no GPU through nvidia-smi (%s)", complaint(output))}

@@ -54,6 +54,16 @@ func TestHangingSMIIsEnded(t *testing.T) {
 	waitGone(t, strings.TrimSpace(string(pid)))
 }
 
+func TestEachRunOfSMIIsTimedByItself(t *testing.T) {
+	// The first reading has two seconds for each run, and its four runs take more than that together.
+	t.Setenv("DISPATCH_GPU_TIMEOUT", "1s")
+	control(t, "slow 0.55")
+	m := startSMI(t, "0")
+	if m.Health() != OK || len(m.Findings()) > 0 {
+		t.Errorf("health is %s, with the fault %+v", m.Health(), m.Fault())
+	}
+}
+
 func TestRequiredWithoutSMI(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := Start(t.Context(), Options{Devices: cuda("0"), Health: "required", Probe: []string{self, "smi-probe"}})
@@ -94,7 +104,7 @@ func FuzzSMI(f *testing.F) {
 			}
 			return answer, code, nil
 		}}).read()
-		if r.Absent == "" && r.Failure == "" && len(r.Devices) != 2 {
+		if !r.troubled() && len(r.Devices) != 2 {
 			t.Errorf("got %+v", r)
 		}
 	})

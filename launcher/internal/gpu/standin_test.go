@@ -48,7 +48,6 @@ func TestStandIn(t *testing.T) {
 		{name: "MIG beside a lost GPU", ids: "MIG-n1-1-1", before: "0 lost 1,1 mig 2"},
 		{name: "MIG device gone", ids: "MIG-n1-1-2", before: "1 mig 2", early: "is missing"},
 		{name: "crash at the start", ids: "0", before: "crash nvmlInit_v2", early: "keeps crashing in NVML (SIGSEGV"},
-		{name: "crash later", ids: "0", during: "crash nvmlDeviceGetPowerUsage", late: "keeps crashing"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			add := control(t, strings.Split(tt.before, ",")...)
@@ -90,19 +89,56 @@ func TestStandIn(t *testing.T) {
 	})
 
 	t.Run("hang at the start", func(t *testing.T) {
-		control(t, "hang nvmlInit_v2")
+		add := control(t, "hang nvmlInit_v2")
 		t.Setenv("DISPATCH_GPU_TIMEOUT", "50ms")
-		wantFault(t, start(t, Options{Devices: cuda("0")}).Fault(), "hangs: NVML gave no answer in 100ms")
+		wantFault(t, start(t, Options{Devices: cuda("0"), Health: "required"}).Fault(), "hangs: NVML gave no answer in 100ms")
+
+		m := start(t, Options{Devices: cuda("0"), interval: time.Millisecond})
+		if wantFault(t, m.Fault(), ""); m.Health() != Absent || m.Suspicion() == "" {
+			t.Errorf("health is %s, with the suspicion %q", m.Health(), m.Suspicion())
+		}
+		add("hang nvmlInit_v2 0")
+		eventually(t, "the first reading", func() bool { return m.Health() == OK })
 	})
 
-	t.Run("hang later", func(t *testing.T) {
+	t.Run("a slow answer is waited for", func(t *testing.T) {
 		add := control(t)
-		m := start(t, Options{Devices: cuda("0"), interval: time.Hour})
+		m := start(t, Options{Devices: cuda("0"), Health: "required", interval: time.Hour})
 		pid := m.PID()
 		add("hang nvmlDeviceGetMemoryInfo")
 		m.options.timeout = 50 * time.Millisecond
-		wantFault(t, m.Check(t.Context()), "hangs")
+		for range 2 {
+			wantFault(t, m.Check(t.Context()), "")
+		}
+		if !strings.Contains(m.Suspicion(), "no answer in 50ms") || len(m.Findings()) != 1 {
+			t.Errorf("the suspicion is %q, with %d findings", m.Suspicion(), len(m.Findings()))
+		}
+		m.options.timeout = time.Minute
+		add("hang nvmlDeviceGetMemoryInfo 0")
+		if wantFault(t, m.Check(t.Context()), ""); m.Suspicion() != "" || m.PID() != pid {
+			t.Errorf("the suspicion is %q, and probe %d has become %d", m.Suspicion(), pid, m.PID())
+		}
+		add("0 xid 79")
+		wantFault(t, m.Check(t.Context()), "Xid 79")
+	})
+
+	t.Run("Close ends a probe that hangs", func(t *testing.T) {
+		control(t, "hang nvmlInit_v2")
+		m := start(t, Options{Devices: cuda("0"), timeout: 50 * time.Millisecond})
+		pid := m.PID()
+		m.Close()
 		waitGone(t, pid)
+	})
+
+	t.Run("crashes under running workers", func(t *testing.T) {
+		add := control(t)
+		m := start(t, Options{Devices: cuda("0"), Health: "required"})
+		add("crash nvmlDeviceGetPowerUsage")
+		if wantFault(t, m.Check(t.Context()), ""); !strings.Contains(m.Suspicion(), "keeps crashing") {
+			t.Errorf("the suspicion is %q", m.Suspicion())
+		}
+		add("crash nvmlDeviceGetPowerUsage 0", "0 ecc 1")
+		wantFault(t, m.Check(t.Context()), "ECC")
 	})
 
 	t.Run("signals are not the driver's fault", func(t *testing.T) {
@@ -139,9 +175,9 @@ func TestStandIn(t *testing.T) {
 		}
 	})
 
-	t.Run("but not for ever", func(t *testing.T) {
+	t.Run("but not for memory that stays", func(t *testing.T) {
 		control(t, "0 used 70000")
-		m := start(t, Options{Devices: cuda("0"), Restart: true, drain: time.Millisecond})
+		m := start(t, Options{Devices: cuda("0"), Restart: true, drain: time.Hour})
 		if finding := nextFinding(t, m); m.Health() != OK || !strings.Contains(finding.Message, "68.4 GiB in use") {
 			t.Errorf("health is %s, with %+v", m.Health(), finding)
 		}

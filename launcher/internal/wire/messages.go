@@ -22,6 +22,8 @@ type Up struct {
 	Exit    *Exit    `json:",omitempty"`
 	Problem *Problem `json:",omitempty"`
 	Note    string   `json:",omitempty"`
+	// Suspicion is a sign of trouble with the node's GPUs that counts only if the workers failed too.
+	Suspicion string `json:",omitempty"`
 	// Signalled is a stop signal that came from outside the launcher.
 	Signalled syscall.Signal `json:",omitempty"`
 	Dumped    bool           `json:",omitempty"`
@@ -110,6 +112,8 @@ type Problem struct {
 	Reason  link.Reason
 	Code    int
 	Message string
+	// SaveFirst says that the workers can still work, and should get to save.
+	SaveFirst bool `json:",omitempty"`
 }
 
 // Release lets an agent flush its output and exit.

@@ -47,7 +47,7 @@ func (c *Crew) inspect() (wire.Ready, *wire.Problem) {
 }
 
 func (c *Crew) faultProblem(fault gpu.Finding) *wire.Problem {
-	return &wire.Problem{Reason: link.GPUFault, Code: 75, Message: c.host.Name + ": " + fault.Message}
+	return &wire.Problem{Reason: link.GPUFault, Code: 75, Message: c.host.Name + ": " + fault.Message, SaveFirst: fault.Usable}
 }
 
 // record starts to sample the node's usage, if there is a folder for it.
@@ -73,6 +73,8 @@ func (c *Crew) checkGPUs() {
 	defer cancel()
 	if fault := monitor.Check(ctx); fault != nil {
 		c.report(wire.Up{Problem: c.faultProblem(*fault)})
+	} else if suspicion := monitor.Suspicion(); suspicion != "" {
+		c.report(wire.Up{Suspicion: suspicion})
 	}
 }
 
