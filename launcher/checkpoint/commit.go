@@ -24,8 +24,8 @@ func (st *Store) Commit(path string, worldSize int) (Entry, error) {
 		return Entry{}, err
 	}
 	s, matches := st.saveNamed(name)
-	if !matches && st.config.Framework != "manual" {
-		patterns := cmp.Or(st.config.Pattern, strings.Join(st.framework.patterns(), ", "))
+	if !matches && !st.framework.traits().needsCommit {
+		patterns := cmp.Or(st.config.Pattern, strings.Join(st.framework.traits().patterns, ", "))
 		return Entry{}, &IncompleteError{path, fmt.Sprintf("%s does not match checkpoint.pattern (%s)", name, patterns)}
 	}
 	if err := st.findStep(s); err != nil {
@@ -70,4 +70,24 @@ func (st *Store) nameOf(path string) (string, error) {
 		}
 	}
 	return "", &IncompleteError{path, "it is not a save inside checkpoint.root, " + st.config.Root}
+}
+
+// stillCommitted requires the committed files to be as they were. Files may have been added since.
+func stillCommitted(s *save, committed *publication) error {
+	if committed == nil {
+		return flaw("it was never committed with 'launch publish commit'")
+	}
+	for _, f := range committed.Files {
+		name := f.Name
+		if name == "." {
+			name = "the file"
+		}
+		if !s.has(f.Name) {
+			return flawf("%s has gone since it was committed", name)
+		}
+		if !s.keeps(committed.Files, f.Name) {
+			return flawf("%s has changed since it was committed%s", name, vouchHint)
+		}
+	}
+	return nil
 }

@@ -8,21 +8,37 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // dcp is torch.distributed.checkpoint. It has no names of its own, so any numbered folder that
 // holds its files is a save.
-type dcp struct{}
+type dcp struct {
+	defaults
+	// named says that checkpoint.pattern names the saves, so that nothing is left to guess.
+	named bool
+}
 
-func (dcp) patterns() []string { return []string{"*{step}"} }
+func newDCP(config launchfile.Checkpoint) framework { return dcp{named: config.Pattern != ""} }
+
+func (dcp) traits() traits { return traits{patterns: []string{"*{step}"}, foldersOnly: true} }
+
+func (d dcp) stepInName(name string, matched int64) (int64, bool) {
+	if d.named || matched == UnknownStep {
+		return matched, false
+	}
+	_, step := splitAtStep(name)
+	return step, true
+}
 
 func (dcp) marker(*save) string { return ".metadata" }
 
 func (dcp) check(s *save, e *evidence) error { return checkDCP(s, ".", e) }
 
 // foreign reports whether a folder that only the default pattern chose has nothing to do with DCP.
-func (dcp) foreign(s *save) bool {
-	return !slices.ContainsFunc(s.files, func(f file) bool {
+func (d dcp) foreign(s *save) bool {
+	return !d.named && !slices.ContainsFunc(s.files, func(f file) bool {
 		return strings.HasSuffix(f.Name, ".distcp") || strings.HasSuffix(f.Name, ".metadata")
 	})
 }

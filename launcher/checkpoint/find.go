@@ -10,14 +10,6 @@ import (
 	"syscall"
 )
 
-// A stepFinder is a framework that can tell a step that the pattern does not give.
-type stepFinder interface {
-	// stepInName looks at the name alone.
-	stepInName(name string) int64
-	// stepInside may read the save. It returns UnknownStep if the save is too torn to tell.
-	stepInside(s *save) (int64, error)
-}
-
 // absent reports whether err says that there is no such file, as opposed to no answer.
 func absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
@@ -46,7 +38,7 @@ func (st *Store) find() ([]*save, error) {
 			return nil, err
 		}
 	}
-	if st.config.Framework == "manual" {
+	if st.framework.traits().needsCommit {
 		committed, err := st.publishedNames()
 		if err != nil {
 			return nil, err
@@ -67,7 +59,7 @@ func (st *Store) expand(p pattern, folder string, entries []fs.DirEntry, add fun
 		name := path.Join(folder, entry.Name())
 		plainFile := entry.Type().IsRegular()
 		switch {
-		case len(p) == 1 && plainFile && (st.config.Framework == "hf" || st.config.Framework == "dcp"):
+		case len(p) == 1 && plainFile && st.framework.traits().foldersOnly:
 		case len(p) == 1:
 			add(name)
 		case !plainFile:
@@ -109,23 +101,15 @@ func (st *Store) saveNamed(name string) (s *save, matches bool) {
 			break
 		}
 	}
-	if finder, ok := st.framework.(stepFinder); ok && s.step == UnknownStep {
-		s.step, s.guessed = finder.stepInName(name), st.config.Framework == "manual"
-	}
-	if st.config.Framework == "dcp" && st.config.Pattern == "" && matches {
-		s.step, s.guessed = guessStep(name), true
-	}
-	if st.config.Framework == "manual" && st.config.Pattern == "" {
-		s.guessed = true
-	}
+	s.step, s.guessed = st.framework.stepInName(name, s.step)
 	s.numbered = s.step != UnknownStep
 	return s, matches
 }
 
 // findStep fills in a step that only the save's content gives.
 func (st *Store) findStep(s *save) (err error) {
-	if finder, ok := st.framework.(stepFinder); ok && !s.numbered {
-		s.step, err = finder.stepInside(s)
+	if !s.numbered {
+		s.step, err = st.framework.stepInside(s)
 	}
 	return err
 }

@@ -6,17 +6,27 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // generic takes its rule from the configuration: files that a complete save has, a file in the root
 // that names the newest complete save, or both.
 type generic struct {
+	defaults
 	root     string
 	complete []string
 	latest   string
 }
 
-func (generic) patterns() []string { return []string{"checkpoint-{step}"} }
+func newGeneric(config launchfile.Checkpoint) framework {
+	return generic{root: config.Root, complete: config.Complete, latest: config.Latest}
+}
+
+// A user's list of files may end with one whose format cannot be checked, so a save must settle.
+func (generic) traits() traits {
+	return traits{patterns: []string{"checkpoint-{step}"}, mustSettle: true}
+}
 
 // required returns the files that an entry of complete stands for.
 func required(s *save, entry string) []file {
@@ -89,6 +99,11 @@ func (g generic) check(s *save, e *evidence) error {
 		return flawf("it was left unfinished, and %s has gone past it%s", g.latest, vouchHint)
 	}
 	return nil
+}
+
+func (g generic) isLatest(s *save) (bool, error) {
+	name, step, err := g.readLatest()
+	return err == nil && isNamed(s, name, step), err
 }
 
 // readLatest returns what the latest file says, and the number at its end.

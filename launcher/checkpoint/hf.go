@@ -8,11 +8,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // hf is the Trainer of Hugging Face's transformers. It resumes without a word from a save that lacks
 // the optimizer or a rank's RNG state, and then trains to different weights, so both are required.
-type hf struct{}
+type hf struct{ defaults }
+
+func newHF(launchfile.Checkpoint) framework { return hf{} }
 
 const (
 	hfState    = "trainer_state.json"
@@ -20,7 +24,7 @@ const (
 	hfArgs     = "training_args.bin"
 )
 
-func (hf) patterns() []string { return []string{"checkpoint-{step}"} }
+func (hf) traits() traits { return traits{patterns: []string{"checkpoint-{step}"}, foldersOnly: true} }
 
 func (hf) marker(*save) string { return hfState }
 

@@ -25,7 +25,7 @@ func (st *Store) judge(s *save, e evidence) (verdict, error) {
 	if err := s.load(); err != nil {
 		return v, err
 	}
-	if d, ok := st.framework.(dcp); !s.exists || ok && st.config.Pattern == "" && d.foreign(s) {
+	if !s.exists || st.framework.foreign(s) {
 		v.ignored = true
 		return v, nil
 	}
@@ -51,9 +51,9 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 	published := v.publication
 	st.dateBy(s, published)
 	unchanged := published != nil && published.Rule == st.rule() && slices.Equal(published.Files, s.files)
-	// Whether a file of weights will do depends on the other saves, so no record but a commit settles it.
-	if st.config.Framework == "lightning" && (!unchanged || !published.Vouched) {
-		if err := notBareWeights(s, e.all); err != nil {
+	// The other saves may have changed since s was published, so no record but a commit settles this.
+	if !unchanged || !published.Vouched {
+		if err := st.framework.checkAmong(s, e.all); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 	if v.beginning, err = readRecord[beginning](st, begunFolder, s.name); err != nil {
 		return err
 	}
-	if st.config.Framework == "manual" {
+	if st.framework.traits().needsCommit {
 		if published != nil && published.Rule != st.rule() {
 			published = nil
 		}

@@ -8,15 +8,19 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // lightning is PyTorch Lightning. A save is one file, or a folder under the FSDP and DeepSpeed
 // strategies. The file is copied to its final name when TMPDIR is on another file system.
-type lightning struct{}
+type lightning struct{ defaults }
+
+func newLightning(launchfile.Checkpoint) framework { return lightning{} }
 
 // The root may be ModelCheckpoint's dirpath, or the Trainer's default_root_dir with or without a logger.
-func (lightning) patterns() []string {
-	return []string{"*.ckpt", "checkpoints/*.ckpt", "*/*/checkpoints/*.ckpt"}
+func (lightning) traits() traits {
+	return traits{patterns: []string{"*.ckpt", "checkpoints/*.ckpt", "*/*/checkpoints/*.ckpt"}}
 }
 
 const lightningMeta = "meta.pt"
@@ -102,11 +106,9 @@ func lightningContent(s *save) (content, error) {
 	return s.content, s.scanErr
 }
 
-const errBareWeights = flaw("the file has only weights, while other saves have the optimizer's state too" + vouchHint)
-
-// notBareWeights returns a flaw for a file of weights among fuller saves. A program of Fabric's may
+// checkAmong returns a flaw for a file of weights among fuller saves. A program of Fabric's may
 // save nothing else, and then resumes from such files.
-func notBareWeights(s *save, all []*save) error {
+func (lightning) checkAmong(s *save, all []*save) error {
 	if c, err := lightningContent(s); c != bareWeights {
 		return err
 	}
@@ -128,15 +130,18 @@ func notBareWeights(s *save, all []*save) error {
 	return nil
 }
 
-func (lightning) stepInName(name string) int64 {
+func (lightning) stepInName(name string, matched int64) (int64, bool) {
+	if matched != UnknownStep {
+		return matched, false
+	}
 	for field := range strings.SplitSeq(strings.TrimSuffix(path.Base(name), ".ckpt"), "-") {
 		if number, ok := strings.CutPrefix(field, "step="); ok {
 			if step, err := strconv.ParseUint(number, 10, 63); err == nil {
-				return int64(step)
+				return int64(step), false
 			}
 		}
 	}
-	return UnknownStep
+	return UnknownStep, false
 }
 
 // stepInside reads global_step, which comes right at the start of the first entry of the zip.

@@ -51,11 +51,6 @@ func splitAtStep(name string) (prefix string, step int64) {
 	return name[:at[2]], max(parseStep(name[at[2]:at[3]]), numberIn(name[at[3]:], secondCount()))
 }
 
-func guessStep(name string) int64 {
-	_, step := splitAtStep(name)
-	return step
-}
-
 // numberIn returns the number that is the expression's first group, or UnknownStep.
 func numberIn(name string, expression *regexp.Regexp) int64 {
 	if groups := expression.FindStringSubmatch(name); groups != nil {

@@ -66,10 +66,10 @@ func (st *Store) recordPath(kind, name string) string {
 }
 
 // readRecord returns nil for a record that is missing. One that is damaged, another user's or of a
-// later version is as good as missing, except under manual, where nothing else says what is complete.
+// later version is as good as missing, except where nothing but a commit says what is complete.
 func readRecord[R any](st *Store, kind, name string) (*R, error) {
 	path := st.recordPath(kind, name)
-	essential := kind == publishedFolder && st.config.Framework == "manual"
+	essential := kind == publishedFolder && st.framework.traits().needsCommit
 	text, err := os.ReadFile(path)
 	if absent(err) || !essential && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG)) {
 		return nil, nil
@@ -158,7 +158,7 @@ const cacheTime = 5 * time.Minute
 // forget drops the records of a save that has been deleted. It spares a fresh commit, which another
 // node may have made of a save that this one cannot see yet, and which nothing could make again.
 func (st *Store) forget(s *save) {
-	if st.config.Framework == "manual" {
+	if st.framework.traits().needsCommit {
 		if info, err := freshStat(st.recordPath(publishedFolder, s.name)); err != nil || time.Since(info.ModTime()) < cacheTime {
 			if absent(err) {
 				st.forgetIfGone(s, begunFolder)

@@ -125,14 +125,14 @@ func (st *Store) holds(path string) bool {
 }
 
 func (st *Store) choose(r *Resolution, s *save, v verdict) error {
-	if g, ok := st.framework.(generic); ok && g.latest != "" && st.choosesItself() {
-		name, step, err := g.readLatest()
+	if st.config.Latest != "" && st.choosesItself() {
+		named, err := st.framework.isLatest(s)
 		if err != nil && !isFlaw(err) {
 			return err
 		}
-		if err != nil || !isNamed(s, name, step) {
+		if !named {
 			return &UnusableError{r.Skipped, fmt.Sprintf("the newest usable checkpoint is %s, but the program will load what %s names; "+
-				"correct that file, or pass {step} or {name} in checkpoint.resumeArgs", s.path, g.latest)}
+				"correct that file, or pass {step} or {name} in checkpoint.resumeArgs", s.path, st.config.Latest)}
 		}
 	} else if st.choosesItself() && len(r.Skipped) > 0 {
 		r.Warnings = append(r.Warnings, "checkpoint.resumeArgs names no save, so the program may load one that was skipped")

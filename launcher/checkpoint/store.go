@@ -30,48 +30,6 @@ import (
 // UnknownStep is the Step of a save whose name and content do not tell it.
 const UnknownStep = -1
 
-// A framework knows how one kind of program lays out its saves.
-type framework interface {
-	// patterns are the names that saves have unless checkpoint.pattern says otherwise.
-	patterns() []string
-	// marker is the file of s that is written last, or "" if there is none.
-	marker(s *save) string
-	// check returns a flaw if s is incomplete. It may note in e what it learns.
-	check(s *save, e *evidence) error
-}
-
-// evidence is what is known about a save apart from its files.
-type evidence struct {
-	// vouched says that the save is being committed, so doubts that no file proves are set aside.
-	vouched bool
-	// worldSize is the number of ranks that wrote the save, or 0.
-	worldSize int
-	// guessed says that worldSize is only a lower bound.
-	guessed bool
-	// present is the world size of the attempt to come, and leastPresent a lower bound on it. Either may be 0.
-	present, leastPresent int
-	// older are the saves before this one, newest first.
-	older []*save
-	// all are the saves in the root, this one among them.
-	all []*save
-	// published is what the save held when it was last published, and watched when a Watcher last took note of it.
-	published, watched []file
-	// leftover says that the save is just as it was when an attempt passed it over.
-	leftover bool
-}
-
-// A flaw is the reason why a save is incomplete. Any other error leaves the question open.
-type flaw string
-
-func (f flaw) Error() string { return string(f) }
-
-func flawf(format string, args ...any) error { return flaw(fmt.Sprintf(format, args...)) }
-
-func isFlaw(err error) bool {
-	_, ok := errors.AsType[flaw](err)
-	return ok
-}
-
 // Store is a checkpoint root and the rule for its saves.
 type Store struct {
 	config    launchfile.Checkpoint
@@ -92,22 +50,12 @@ func Open(config launchfile.Checkpoint) (*Store, error) {
 		return nil, fmt.Errorf("cannot locate checkpoint.root %q: %w", config.Root, err)
 	}
 	config.Root = root
-	store := &Store{config: config}
-	switch config.Framework {
-	case "hf":
-		store.framework = hf{}
-	case "lightning":
-		store.framework = lightning{}
-	case "dcp":
-		store.framework = dcp{}
-	case "manual":
-		store.framework = manual{}
-	case "generic":
-		store.framework = generic{root: root, complete: config.Complete, latest: config.Latest}
-	default:
+	newFramework, known := frameworks[config.Framework]
+	if !known {
 		return nil, fmt.Errorf("unknown checkpoint.framework %q; use hf, lightning, dcp, manual or generic", config.Framework)
 	}
-	texts := store.framework.patterns()
+	store := &Store{config: config, framework: newFramework(config)}
+	texts := store.framework.traits().patterns
 	if config.Pattern != "" {
 		texts = []string{config.Pattern}
 	}

@@ -138,7 +138,7 @@ func (w *Watcher) due(entry *watched) bool {
 	if marker := st.framework.marker(s); marker != "" {
 		paths[1] = filepath.Join(s.path, marker)
 	}
-	if st.config.Framework == "manual" {
+	if st.framework.traits().needsCommit {
 		paths[2] = st.recordPath(publishedFolder, s.name)
 	} else if st.config.Latest != "" {
 		paths[2] = filepath.Join(st.config.Root, st.config.Latest)
@@ -196,8 +196,7 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 		}
 		return false, nil
 	}
-	// A user's list of files may end with one whose format cannot be checked, so it must also hold still.
-	if st.config.Framework == "generic" && !settled && !last {
+	if st.framework.traits().mustSettle && !settled && !last {
 		return false, nil
 	}
 	after := s.again()
@@ -237,9 +236,11 @@ func (w *Watcher) warnOfMisfits() {
 const searchEvery = 30
 
 // warnOfMisplaced speaks up when the program saves where no pattern looks. While workers are alive, a
-// name must be found twice, since it may be a temporary one, and under manual it may yet be committed.
+// name must be found twice, since it may be a temporary one, and one that needs a commit may yet get it.
 func (w *Watcher) warnOfMisplaced(last bool) {
-	if w.polls++; !w.searching || !last && (w.polls%searchEvery != 0 || w.store.config.Framework == "manual") {
+	w.polls++
+	due := last || w.polls%searchEvery == 0 && !w.store.framework.traits().needsCommit
+	if !w.searching || !due {
 		return
 	}
 	name := w.store.misplaced()

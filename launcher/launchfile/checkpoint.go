@@ -11,6 +11,33 @@ import (
 	"unicode/utf8"
 )
 
+// frameworks holds the values of checkpoint.framework, each with its check of the keys that make a rule.
+var frameworks = map[string]func(Checkpoint, faultFunc){
+	"hf": hasOwnRule, "lightning": hasOwnRule, "dcp": hasOwnRule, "manual": hasOwnRule, "generic": needsRule,
+}
+
+// A faultFunc reports a fault of a key below checkpoint.
+type faultFunc func(key, format string, args ...any)
+
+func hasOwnRule(c Checkpoint, fault faultFunc) {
+	const text = "checkpoint.%s is for framework generic, and %s has a rule of its own; remove one or the other"
+	if len(c.Complete) > 0 {
+		fault("complete", text, "complete", c.Framework)
+	}
+	if c.Latest != "" {
+		fault("latest", text, "latest", c.Framework)
+	}
+}
+
+func needsRule(c Checkpoint, fault faultFunc) {
+	selfChecking := slices.ContainsFunc([]string{".pt", ".pth", ".pth.tar", ".ckpt", ".npz", ".safetensors"},
+		func(extension string) bool { return strings.HasSuffix(c.Pattern, extension) })
+	if len(c.Complete) == 0 && c.Latest == "" && !selfChecking {
+		fault("framework", "framework %s cannot tell when a save is complete; "+
+			"name the file that is written last, as in complete: [DONE]", c.Framework)
+	}
+}
+
 // Faults yields what is wrong with the settings that say which saves are complete, each with the
 // path of its key below checkpoint.
 func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
@@ -22,18 +49,8 @@ func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
 		if why := patternFault(c.Pattern); why != "" {
 			fault("pattern", "checkpoint.pattern %s", why)
 		}
-		if c.Framework != "generic" && c.Framework != "" {
-			if len(c.Complete) > 0 {
-				fault("complete", "checkpoint.complete is for framework generic, and %s has a rule of its own; remove one or the other", c.Framework)
-			}
-			if c.Latest != "" {
-				fault("latest", "checkpoint.latest is for framework generic, and %s has a rule of its own; remove one or the other", c.Framework)
-			}
-		}
-		selfChecking := slices.ContainsFunc([]string{".pt", ".pth", ".pth.tar", ".ckpt", ".npz", ".safetensors"},
-			func(extension string) bool { return strings.HasSuffix(c.Pattern, extension) })
-		if c.Framework == "generic" && len(c.Complete) == 0 && c.Latest == "" && !selfChecking {
-			fault("framework", "framework generic cannot tell when a save is complete; name the file that is written last, as in complete: [DONE]")
+		if checkRule, known := frameworks[c.Framework]; known {
+			checkRule(c, fault)
 		}
 		for i, file := range c.Complete {
 			if _, err := path.Match(file, ""); err != nil || !filepath.IsLocal(file) {
