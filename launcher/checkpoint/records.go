@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // Records live beside the saves and never in them: Trainer rotates saves by their folders' times.
@@ -104,18 +105,16 @@ func (st *Store) writeRecord(kind, name string, record any) error {
 			return err
 		}
 	}
-	temporary, err := os.OpenFile(filepath.Join(folder, ".tmp-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	// The umask decides, as it does for the saves, since a root may be a group's.
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder), renameio.WithPermissions(0o666))
 	if err != nil {
 		return err
 	}
-	_, err = temporary.Write(append(text, '\n'))
-	if err = cmp.Or(err, temporary.Sync(), temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), path)
+	defer func() { _ = draft.Cleanup() }()
+	if _, err := draft.Write(append(text, '\n')); err != nil {
+		return err
 	}
-	if err != nil {
-		os.Remove(temporary.Name())
-	}
-	return err
+	return draft.CloseAtomicallyReplace()
 }
 
 // publish records a save that was found complete.

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/google/renameio/v2"
 )
 
 // Version is the format of the records that this program writes. Fields may be added within a version.
@@ -45,24 +47,15 @@ func Write(path string, r Record) error {
 func Replace(path string, data []byte) error { return replaceFile(path, bytes.NewReader(data), 0o600) }
 
 func replaceFile(path string, content io.Reader, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
-	if err == nil {
-		err = errors.Join(file.Chmod(mode), file.Sync())
+	defer func() { _ = draft.Cleanup() }()
+	if _, err := io.Copy(draft, content); err != nil {
+		return err
 	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		os.Remove(file.Name())
-	}
-	return err
+	return draft.CloseAtomicallyReplace()
 }
 
 // Read loads a record.
