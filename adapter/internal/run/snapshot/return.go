@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"dispatch-slurm/adapter/internal/run/record"
 )
 
@@ -70,10 +72,16 @@ func (c *Copy) Return() (returned int, stranded []error) {
 		return nil
 	})
 	c.noteWalk(entries)
-	inParallel(files, func(path string) {
-		moved, err := c.returnFile(path)
-		settle(path, moved, err)
-	})
+	var group errgroup.Group
+	group.SetLimit(copiers)
+	for _, path := range files {
+		group.Go(func() error {
+			moved, err := c.returnFile(path)
+			settle(path, moved, err)
+			return nil
+		})
+	}
+	_ = group.Wait()
 	slices.SortFunc(stranded, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return returned, stranded
 }
@@ -232,6 +240,8 @@ func replace(from, to string, wanted func(draft fs.FileInfo) bool) (fs.FileInfo,
 	return info, os.Rename(draft, to)
 }
 
+// draftBeside names a draft for path. renameio would add up to 20 bytes to the file's own name, and a
+// user's output may have a name that leaves no room for them.
 func draftBeside(path string) string {
 	return filepath.Join(filepath.Dir(path), ".dispatch-"+rand.Text())
 }

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"dispatch-slurm/adapter/internal/run/record"
 )
 
@@ -150,40 +152,30 @@ func (c *Copy) climb() []entry {
 }
 
 func (c *Copy) copyFiles(ctx context.Context, files []string, progress func(int64)) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(copiers)
 	var mutex sync.Mutex
 	var done int64
-	inParallel(files, func(path string) {
-		if ctx.Err() != nil {
-			return
+	for _, path := range files {
+		if failed.Err() != nil {
+			break
 		}
-		info, err := copyFile(path, c.copyOf(path))
-		if errors.Is(err, fs.ErrNotExist) && !exists(path) {
-			return // such as an editor's temporary file
-		} else if err != nil {
-			fail(err)
-			return
-		}
-		mutex.Lock()
-		defer mutex.Unlock()
-		c.Files[strings.TrimPrefix(path, c.Top)] = stampOf(info)
-		done += info.Size()
-		progress(done)
-	})
-	return context.Cause(ctx)
-}
-
-func inParallel(paths []string, visit func(path string)) {
-	var working sync.WaitGroup
-	for first := range copiers {
-		working.Go(func() {
-			for i := first; i < len(paths); i += copiers {
-				visit(paths[i])
+		group.Go(func() error {
+			info, err := copyFile(path, c.copyOf(path))
+			if errors.Is(err, fs.ErrNotExist) && !exists(path) {
+				return nil // such as an editor's temporary file
+			} else if err != nil {
+				return err
 			}
+			mutex.Lock()
+			defer mutex.Unlock()
+			c.Files[strings.TrimPrefix(path, c.Top)] = stampOf(info)
+			done += info.Size()
+			progress(done)
+			return nil
 		})
 	}
-	working.Wait()
+	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
 // copyFile makes a new file with the mode and time of another, and returns what it has become.

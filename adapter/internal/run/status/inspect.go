@@ -8,9 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -140,19 +141,18 @@ func each[T any](home record.Home, visit func(dir string, run *record.Run, err e
 		return nil, fmt.Errorf("cannot list runs: %w", err)
 	}
 	results := make([]*T, len(names))
-	var workers sync.WaitGroup
-	const readers = 8
-	for first := range readers {
-		workers.Go(func() {
-			for i := first; i < len(names); i += readers {
-				dir := home.Path("runs", names[i])
-				if run, err := record.OpenRun(dir); !noRun(err) {
-					results[i] = visit(dir, run, err)
-				}
+	var readers errgroup.Group
+	readers.SetLimit(8)
+	for i, name := range names {
+		readers.Go(func() error {
+			dir := home.Path("runs", name)
+			if run, err := record.OpenRun(dir); !noRun(err) {
+				results[i] = visit(dir, run, err)
 			}
+			return nil
 		})
 	}
-	workers.Wait()
+	_ = readers.Wait()
 	return slices.DeleteFunc(results, func(result *T) bool { return result == nil }), nil
 }
 
