@@ -220,8 +220,13 @@ func (p *place) enterCommand(node, child syntax.Node) {
 
 func readsCode(word *syntax.Word) bool { return isShell(constant(word)) }
 
+// shellsAnd returns the names of the shells, and others.
+func shellsAnd(others ...string) []string {
+	return append(others, "sh", "bash", "dash", "zsh", "ksh", "$SHELL")
+}
+
 func isShell(program string) bool {
-	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "ssh", "su", "sbatch", "$SHELL"}, path.Base(program))
+	return slices.Contains(shellsAnd("ssh", "su", "sbatch"), path.Base(program))
 }
 
 // isEvaluated reports whether the argument that follows these is read as code, or as a variable's

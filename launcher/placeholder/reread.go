@@ -158,7 +158,7 @@ func handsOver(before []string, word string) likelihood {
 		return how
 	}
 	if followsDashC(before) {
-		at, how := program(before, "sh", "bash", "dash", "zsh", "ksh", "su", "$SHELL")
+		at, how := program(before, shellsAnd("su")...)
 		if how == no || slices.ContainsFunc(before[at+1:], isShell) {
 			return perhaps
 		}
@@ -175,7 +175,7 @@ func runsInput(words []string) likelihood {
 	if len(words) == 1 && words[0] == "." {
 		return surely
 	}
-	at, how := program(words, "sh", "bash", "dash", "zsh", "ksh", "ssh", "sbatch", "source", "$SHELL")
+	at, how := program(words, shellsAnd("ssh", "sbatch", "source")...)
 	if how == no {
 		return no
 	}
