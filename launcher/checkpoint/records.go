@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // Records live beside the saves and never in them: Trainer rotates saves by their folders' times.
@@ -66,10 +67,10 @@ func (st *Store) recordPath(kind, name string) string {
 }
 
 // readRecord returns nil for a record that is missing. One that is damaged, another user's or of a
-// later version is as good as missing, except under manual, where nothing else says what is complete.
+// later version is as good as missing, except where nothing but a commit says what is complete.
 func readRecord[R any](st *Store, kind, name string) (*R, error) {
 	path := st.recordPath(kind, name)
-	essential := kind == publishedFolder && st.config.Framework == "manual"
+	essential := kind == publishedFolder && st.framework.traits().needsCommit
 	text, err := os.ReadFile(path)
 	if absent(err) || !essential && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG)) {
 		return nil, nil
@@ -104,18 +105,16 @@ func (st *Store) writeRecord(kind, name string, record any) error {
 			return err
 		}
 	}
-	temporary, err := os.OpenFile(filepath.Join(folder, ".tmp-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	// The umask decides, as it does for the saves, since a root may be a group's.
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder), renameio.WithPermissions(0o666))
 	if err != nil {
 		return err
 	}
-	_, err = temporary.Write(append(text, '\n'))
-	if err = cmp.Or(err, temporary.Sync(), temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), path)
+	defer func() { _ = draft.Cleanup() }()
+	if _, err := draft.Write(append(text, '\n')); err != nil {
+		return err
 	}
-	if err != nil {
-		os.Remove(temporary.Name())
-	}
-	return err
+	return draft.CloseAtomicallyReplace()
 }
 
 // publish records a save that was found complete.
@@ -158,7 +157,7 @@ const cacheTime = 5 * time.Minute
 // forget drops the records of a save that has been deleted. It spares a fresh commit, which another
 // node may have made of a save that this one cannot see yet, and which nothing could make again.
 func (st *Store) forget(s *save) {
-	if st.config.Framework == "manual" {
+	if st.framework.traits().needsCommit {
 		if info, err := freshStat(st.recordPath(publishedFolder, s.name)); err != nil || time.Since(info.ModTime()) < cacheTime {
 			if absent(err) {
 				st.forgetIfGone(s, begunFolder)
