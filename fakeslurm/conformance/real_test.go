@@ -8,4 +8,10 @@ import (
 	"dispatch-slurm/testdata/cluster"
 )
 
-func TestReal(t *testing.T) { conform(t, cluster.Real) }
+// The fake follows 22.05, so that is what the recordings are held to.
+func TestReal(t *testing.T) {
+	conform(t, func(t testing.TB, options cluster.Options) *cluster.Cluster {
+		options.Slurm = "22.05"
+		return cluster.Real(t, options)
+	})
+}

@@ -30,7 +30,15 @@ type Options struct {
 	MaxArraySize  int           // default 1001
 	Accounting    bool          // whether sacct works
 	Cache         time.Duration // on real Slurm, how long a host goes on finding a file missing; default $LAB_CACHE
-	Conf          []string      // more slurm.conf lines
+	Conf          []string      // more slurm.conf lines; on real Slurm, "Key=" removes a setting
+
+	// The fake ignores the rest.
+
+	Slurm  string // the version, for a test that holds for one alone; default $DISPATCH_TEST_SLURM, or 24.11
+	Prolog bool   // whether nodes run the Prolog that FailProlog and DelayProlog control
+	// Strict makes a site like most large ones. It has two sockets a node with GPUs tied to each, binds
+	// tasks to cores, gives every step pmi2, runs the Prolog at allocation, and enforces a QOS's limits.
+	Strict bool
 }
 
 // settings returns the options as slurm.conf lines.
@@ -68,6 +76,7 @@ type Cluster struct {
 	scratch string   // holds bin, payloads and race
 	tool    []string // slurm-lab or fakeslurm, which take the same verbs
 	env     []string
+	options Options
 }
 
 // IsReal reports whether this is real Slurm.

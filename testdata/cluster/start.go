@@ -30,7 +30,7 @@ func Fake(t testing.TB, options Options) *Cluster {
 }
 
 // Real starts real Slurm in slurm-lab, with no route out. The user's PATH has the bin folders of
-// $DISPATCH_TEST_PYTHON and $DISPATCH_TEST_TOOLS, and $LAB_SLURM names another Slurm build.
+// $DISPATCH_TEST_PYTHON and $DISPATCH_TEST_TOOLS. $DISPATCH_TEST_SLURM chooses the version.
 func Real(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	if os.Geteuid() != 0 {
@@ -50,7 +50,7 @@ func Real(t testing.TB, options Options) *Cluster {
 	c.Setenv("LAB_ROOT", c.scratch)
 	c.Setenv("LAB_NODES", strconv.Itoa(c.nodes))
 	c.Setenv("LAB_GRACE", seconds(options.GraceTime))
-	c.Setenv("LAB_SLURM", os.Getenv("LAB_SLURM"))
+	c.chooseSlurm()
 	if c.Setenv("LAB_CACHE", os.Getenv("LAB_CACHE")); options.Cache > 0 {
 		c.Setenv("LAB_CACHE", seconds(options.Cache))
 	}
@@ -59,7 +59,7 @@ func Real(t testing.TB, options Options) *Cluster {
 		cmp.Or(os.Getenv("DISPATCH_TEST_PYTHON"), "/opt/dispatch-test/python") + "/bin",
 		cmp.Or(os.Getenv("DISPATCH_TEST_TOOLS"), "/opt/dispatch-test/tools") + "/bin",
 	}, ":"))
-	c.up(options.settings())
+	c.upAsSite()
 	return c
 }
 
@@ -68,7 +68,7 @@ const scratchPrefix = "dispatch-"
 // prepare makes the cluster's folder under parent, with the programs and payloads in it.
 func prepare(t testing.TB, options Options, parent string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, nodes: cmp.Or(options.Nodes, 4)}
+	c := &Cluster{t: t, nodes: cmp.Or(options.Nodes, 4), options: options}
 	// Not t.TempDir: other users cannot enter it, and its name is too long for a socket.
 	scratch, err := os.MkdirTemp(parent, scratchPrefix)
 	c.check(err)
