@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"strconv"
-	"syscall"
 
 	"dispatch-slurm/launcher/internal/proc"
 )
@@ -98,22 +97,13 @@ func (c *census) inherited(p process, now map[int]process) bool {
 
 // survey returns the members as they are now.
 func (c *census) survey() map[int]process {
-	folder, err := os.Open(c.proc)
-	if err != nil {
-		return c.members
-	}
-	names, err := folder.Readdirnames(-1)
-	folder.Close()
-	if err != nil {
+	pids := proc.List(c.proc)
+	if len(pids) == 0 {
 		return c.members
 	}
 	members, newcomers := map[int]process{}, map[int]process{}
 	strangers := make(map[int]int, len(c.strangers))
-	for _, name := range names {
-		if name[0] > '9' {
-			continue
-		}
-		pid, _ := strconv.Atoi(name)
+	for _, pid := range pids {
 		if strangers[pid] = c.strangers[pid]; strangers[pid] >= 2 {
 			continue
 		}
@@ -147,26 +137,11 @@ func (c *census) hasEntry(pid int) bool {
 	if c.entry == "" || pid == os.Getpid() {
 		return false
 	}
-	environment, _ := os.ReadFile(c.proc + "/" + strconv.Itoa(pid) + "/environ")
-	for entry := range bytes.SplitSeq(environment, []byte{0}) {
-		if string(entry) == c.entry {
-			return true
-		}
-	}
-	return false
+	return proc.ReadEnvironment(c.proc, pid).Has(c.entry)
 }
 
-// read returns the start of a process's file, which is valid until the next read. It takes half the
-// system calls of os.ReadFile.
-func (c *census) read(pid int, name string) []byte {
-	fd, err := syscall.Open(c.proc+"/"+strconv.Itoa(pid)+"/"+name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer syscall.Close(fd)
-	n, _ := syscall.Read(fd, c.buffer[:])
-	return c.buffer[:max(n, 0)]
-}
+// read returns the start of a process's file, which is valid until the next read.
+func (c *census) read(pid int, name string) []byte { return proc.Read(c.proc, pid, name, c.buffer[:]) }
 
 // highWater returns the most memory that a process has ever had resident.
 func (c *census) highWater(pid int) int64 {

@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/supervisor/steps"
 	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher"
 )
@@ -36,6 +37,9 @@ func commands() []*cli.Command {
 func Main(args []string) int {
 	if launcher.IsAgent(args) {
 		return launchAgent(args)
+	}
+	if len(args) > 1 && args[1] == steps.TaskCommand {
+		return steps.RunTask(args[2:])
 	}
 	program := "dispatch"
 	if filepath.Base(args[0]) == "launch" {

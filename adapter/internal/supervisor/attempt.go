@@ -15,11 +15,11 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
-	"dispatch-slurm/adapter/internal/process"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/proc"
 )
 
 // attempt is one start of the unit's command.
@@ -70,7 +70,7 @@ type outcome struct {
 }
 
 // mark finds the attempt's processes.
-func (a *attempt) mark() string { return "DISPATCH_ATTEMPT=" + a.id + "\x00" }
+func (a *attempt) mark() proc.Mark { return proc.Mark{Variable: "DISPATCH_ATTEMPT", Value: a.id} }
 
 // edit changes the attempt's record.
 func (a *attempt) edit(write func(func(*record.Job)), change func(*record.Attempt)) {
@@ -236,7 +236,7 @@ func (a *attempt) run(ctx context.Context) outcome {
 			// The job's own --signal, or scancel -b -s, is meant for the user's program.
 			if len(a.coordinators) == 0 && !s.launches() {
 				s.signalled.Store(&sighting{unix.SignalName(sig.(syscall.Signal)), time.Now()})
-				process.Signal(a.mark(), sig.(syscall.Signal))
+				a.mark().Signal(sig.(syscall.Signal))
 			}
 		case node := <-s.watch.lost:
 			if slices.Contains(a.nodes, node) && len(a.coordinators) == 0 && !s.launches() {
@@ -295,7 +295,7 @@ func (a *attempt) interrupt(ctx context.Context, i interruption) {
 	}
 	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
 	if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
-		for _, script := range process.Signal(a.mark(), unix.SignalNum("SIG"+name)) {
+		for _, script := range a.mark().Signal(unix.SignalNum("SIG" + name)) {
 			a.s.output.logf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
 		}
 	}
@@ -314,7 +314,7 @@ func (a *attempt) confirmStop(ctx context.Context) {
 	// The launcher's result vouches for its workers, and it starts nothing else.
 	if !s.launches() || a.result == nil {
 		// A shell may have ended while the programs that it put in the background are still saving.
-		for time.Now().Before(a.deadline) && a.verdict == nil && !s.launches() && len(process.Find(a.mark())) > 0 {
+		for time.Now().Before(a.deadline) && a.verdict == nil && !s.launches() && a.mark().Alive() {
 			select {
 			case i := <-s.monitor.interruptions:
 				a.interrupt(ctx, i)

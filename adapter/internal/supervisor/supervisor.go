@@ -19,7 +19,6 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
-	"dispatch-slurm/adapter/internal/process"
 	"dispatch-slurm/adapter/internal/run/badnodes"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
@@ -27,6 +26,7 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/placeholder"
+	"dispatch-slurm/launcher/proc"
 )
 
 type supervisor struct {
@@ -202,13 +202,15 @@ func (s *supervisor) rememberBadNodes(ending *record.Ending) {
 }
 
 // mark finds the unit's processes.
-func (s *supervisor) mark() string { return "DISPATCH_UNIT=" + s.run.UnitID(s.key) + "\x00" }
+func (s *supervisor) mark() proc.Mark {
+	return proc.Mark{Variable: "DISPATCH_UNIT", Value: s.run.UnitID(s.key)}
+}
 
 // killAll kills this node's processes that have the mark, and reports whether they are gone.
-func (s *supervisor) killAll(ctx context.Context, mark string) bool {
+func (s *supervisor) killAll(ctx context.Context, mark proc.Mark) bool {
 	ctx, cancel := context.WithTimeout(ctx, s.work.Recovery.Lease)
 	defer cancel()
-	return process.Kill(ctx, mark)
+	return mark.Kill(ctx)
 }
 
 // leave writes the job's last record, and returns its exit code.

@@ -14,11 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/process"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
+	"dispatch-slurm/launcher/proc"
 	"dispatch-slurm/launcher/usage"
 )
 
@@ -114,7 +114,7 @@ func (w *watcher) leaveAttempt(kill bool) {
 	}
 	if kill {
 		// A node that cannot kill them never answers, and so counts as lost.
-		process.Kill(context.Background(), "DISPATCH_ATTEMPT="+w.attemptID()+"\x00")
+		proc.Mark{Variable: "DISPATCH_ATTEMPT", Value: w.attemptID()}.Kill(context.Background())
 	}
 	_ = w.recorder.Stop(time.Second) // a report without samples says so
 	w.recorder, w.attempt = nil, 0

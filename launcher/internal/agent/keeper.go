@@ -29,15 +29,10 @@ const (
 	consolePatience = 5 * time.Second
 )
 
-// catchable lists the signals that signal.name allows, but URG, which Go's runtime sends itself.
-var catchable = []os.Signal{
-	syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU,
-}
-
 // Main is the whole life of the keeper, and of the agent that it starts with its own command line.
 func Main(host worker.Host) error {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, catchable...)
+	signal.Notify(signals, proc.Catchable...)
 	// A write to a dead srun must fail, not kill.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	invitation, err := wire.ReadInvitation()

@@ -1,4 +1,4 @@
-// Package proc finds, signals and kills the descendants of this process.
+// Package proc reads the process table, decides who gets the save signal, and kills what a job has left.
 package proc
 
 import (
@@ -16,6 +16,8 @@ type Process struct {
 	Name                        string
 	Zombie                      bool
 	Caught, Ignored             Signals
+	// forked says that it has run no exec since its fork, as a subshell has not.
+	forked bool
 }
 
 // Signals is a set of signals.
@@ -30,41 +32,71 @@ type Table map[int][]Process
 // Snapshot reads the process table.
 func Snapshot() Table {
 	table := Table{}
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return table
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			if p, ok := Find(pid); ok {
-				table[p.Parent] = append(table[p.Parent], p)
-			}
+	for _, pid := range List("/proc") {
+		if p, ok := Find(pid); ok {
+			table[p.Parent] = append(table[p.Parent], p)
 		}
 	}
 	return table
 }
 
-// Find reads one process, if it exists.
-func Find(pid int) (Process, bool) {
-	// A snapshot reads thousands of these on the way to a restart, and os.ReadFile takes twice as long.
-	fd, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/stat", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+// List returns the id of every process in the folder where procfs is mounted.
+func List(procfs string) []int {
+	dir, err := os.Open(procfs)
 	if err != nil {
-		return Process{}, false
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	pids := make([]int, 0, len(names))
+	for _, name := range names {
+		if name[0] <= '9' {
+			pid, _ := strconv.Atoi(name)
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Read returns as much of a process's file as fits in buffer, or nothing. A snapshot reads thousands of
+// these on the way to a restart, and os.ReadFile takes twice as long.
+func Read(procfs string, pid int, name string, buffer []byte) []byte {
+	fd, err := syscall.Open(procfs+"/"+strconv.Itoa(pid)+"/"+name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
 	}
 	defer syscall.Close(fd)
-	var buffer [1024]byte
-	n, _ := syscall.Read(fd, buffer[:])
-	stat, ok := ParseStat(buffer[:max(n, 0)])
+	n, _ := syscall.Read(fd, buffer)
+	return buffer[:max(n, 0)]
+}
+
+// Find reads one process, if it exists.
+func Find(pid int) (Process, bool) {
+	var buffer [statSize]byte
+	stat, ok := ParseStat(Read("/proc", pid, "stat", buffer[:]))
 	if !ok {
 		return Process{}, false
 	}
+	return stat.process(pid), true
+}
+
+// Alive reports whether p is still running. Its session tells it from a later process with the same id.
+func (p Process) Alive() bool {
+	now, ok := Find(p.PID)
+	return ok && !now.Zombie && now.Session == p.Session
+}
+
+const (
+	statSize   = 1280
+	forkedFlag = 0x40 // PF_FORKNOEXEC
+)
+
+func (s Stat) process(pid int) Process {
 	return Process{
-		PID: pid, Name: string(stat[1]), Zombie: string(stat[2]) == "Z",
-		Parent: int(stat.Field(4)), Group: int(stat.Field(5)), Session: int(stat.Field(6)),
-		Ignored: Signals(stat.Field(33)), Caught: Signals(stat.Field(34)),
-	}, true
+		PID: pid, Name: string(s[1]), Zombie: string(s[2]) == "Z",
+		Parent: int(s.Field(4)), Group: int(s.Field(5)), Session: int(s.Field(6)),
+		Ignored: Signals(s.Field(33)), Caught: Signals(s.Field(34)), forked: s.Field(9)&forkedFlag != 0,
+	}
 }
 
 // Stat holds the fields of /proc/PID/stat.
@@ -80,8 +112,11 @@ func ParseStat(text []byte) (Stat, bool) {
 	return stat, len(stat) >= 34
 }
 
-// Field returns the number that proc_pid_stat(5) gives as field n, up to 34.
+// Field returns the number that proc_pid_stat(5) gives as field n, or 0 if this kernel has no such field.
 func (s Stat) Field(n int) int64 {
+	if n > len(s) {
+		return 0
+	}
 	value, _ := strconv.ParseInt(string(s[n-1]), 10, 64)
 	return value
 }

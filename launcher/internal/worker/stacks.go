@@ -63,7 +63,7 @@ func (w *worker) stacks(table proc.Table) []byte {
 		return nil
 	}
 	w.stream.Freeze()
-	programs := slices.DeleteFunc(table.Targets(root, syscall.SIGABRT, w.nested), func(p proc.Process) bool {
+	programs := slices.DeleteFunc(table.Deliver(syscall.SIGABRT, w.role(), root).Targets, func(p proc.Process) bool {
 		return !strings.HasPrefix(p.Program(), "python")
 	})
 	if stacks := spy(programs); len(stacks) > 0 {
@@ -75,11 +75,7 @@ func (w *worker) stacks(table proc.Table) []byte {
 		proc.ForbidCore(p.PID)
 		_ = syscall.Kill(p.PID, syscall.SIGABRT)
 	}
-	dying := func(p proc.Process) bool {
-		now, ok := proc.Find(p.PID)
-		return ok && !now.Zombie
-	}
-	for begun := time.Now(); slices.ContainsFunc(programs, dying) && time.Since(begun) < stacksTime; {
+	for begun := time.Now(); slices.ContainsFunc(programs, proc.Process.Alive) && time.Since(begun) < stacksTime; {
 		time.Sleep(10 * time.Millisecond)
 	}
 	var tail []byte

@@ -99,10 +99,7 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 	for begun := time.Now(); bySignal && !w.crew.saving.Load() && !w.crew.killed.Load() && time.Since(begun) < time.Second; {
 		time.Sleep(10 * time.Millisecond)
 	}
-	alive := func(p proc.Process) bool {
-		now, ok := proc.Find(p.PID)
-		return ok && !now.Zombie && now.Session == p.Session
-	}
+	alive := proc.Process.Alive
 	var saving, filters []proc.Process
 	if told := w.told.Load(); told != nil {
 		saving, filters = told.targets, told.filters
@@ -170,15 +167,21 @@ func (w *worker) signal(table proc.Table, sig syscall.Signal) {
 		_ = syscall.Kill(-w.pid, sig) // without /proc, the group is all that is known
 		return
 	}
-	targets := table.Targets(root, sig, w.nested)
+	delivery := table.Deliver(sig, w.role(), root)
+	targets := delivery.Targets
 	w.told.Store(&told{
 		targets: targets,
 		relayed: slices.DeleteFunc(table.Savers(root, sig), func(p proc.Process) bool { return slices.Contains(targets, p) }),
 		filters: slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() }),
 	})
-	for _, target := range targets {
-		_ = syscall.Kill(target.PID, sig)
+	delivery.Send(sig)
+}
+
+func (w *worker) role() proc.Role {
+	if w.nested {
+		return proc.NestedWorker
 	}
+	return proc.Worker
 }
 
 func (w *worker) kill() {

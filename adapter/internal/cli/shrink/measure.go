@@ -6,11 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/launcher/proc"
 )
 
 // Measure prints how much memory the job that this process runs in uses on this node.
@@ -19,49 +18,26 @@ func Measure(out io.Writer) error {
 	if job == "" || node == "" {
 		return errors.New("this command is for 'dispatch shrink' to run on a job's nodes")
 	}
-	bytes, err := jobMemory("/proc", job, node)
-	if err == nil {
-		_, err = fmt.Fprintln(out, MeasureCommand, node, bytes)
-	}
+	pids := proc.Mark{Variable: "SLURM_JOB_ID", Value: job}.PIDs()
+	_, err := fmt.Fprintln(out, MeasureCommand, node, memoryOf("/proc", pids))
 	return err
 }
 
-// jobMemory adds up the proportional set sizes of a job's processes, which counts shared pages once. A
-// process is the job's if its environment says so, or its parent is.
-func jobMemory(proc, job, node string) (int64, error) {
-	names, err := record.Names(proc)
-	if err != nil {
-		return 0, err
-	}
-	read := func(pid, name string) string {
-		data, _ := os.ReadFile(filepath.Join(proc, pid, name)) // another user's, or one that has just ended
-		return string(data)
-	}
-	children, members := map[string][]string{}, []string{}
-	for _, pid := range names {
-		if _, err := strconv.Atoi(pid); err != nil {
-			continue
+// memoryOf adds up the processes' proportional set sizes, which counts shared pages once.
+func memoryOf(procfs string, pids []int) (total int64) {
+	for _, pid := range pids {
+		read := func(name string) string {
+			data, _ := os.ReadFile(filepath.Join(procfs, strconv.Itoa(pid), name)) // it may have just ended
+			return string(data)
 		}
-		parent := field(read(pid, "status"), "PPid:")
-		children[parent] = append(children[parent], pid)
-		if env := strings.Split(read(pid, "environ"), "\x00"); slices.Contains(env, "SLURM_JOB_ID="+job) && slices.Contains(env, "SLURMD_NODENAME="+node) {
-			members = append(members, pid)
+		size := field(read("smaps_rollup"), "Pss:")
+		if size == "" {
+			size = field(read("status"), "VmRSS:")
 		}
+		kilobytes, _ := strconv.ParseInt(size, 10, 64)
+		total += kilobytes << 10
 	}
-	var total int64
-	counted := map[string]bool{}
-	for i := 0; i < len(members); i++ {
-		if pid := members[i]; !counted[pid] {
-			counted[pid], members = true, append(members, children[pid]...)
-			size := field(read(pid, "smaps_rollup"), "Pss:")
-			if size == "" {
-				size = field(read(pid, "status"), "VmRSS:")
-			}
-			kilobytes, _ := strconv.ParseInt(size, 10, 64)
-			total += kilobytes << 10
-		}
-	}
-	return total, nil
+	return total
 }
 
 // field returns the word after a label at the start of a line.

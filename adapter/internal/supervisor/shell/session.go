@@ -105,7 +105,10 @@ func StopTrap(stopSignal string) string { return "trap 'exit 75' TERM " + stopSi
 
 // Bash prepares text, which bash's messages call name, with errexit, pipefail and StopTrap.
 func (s Session) Bash(ctx context.Context, name, text string, args []string, stopSignal string) *Script {
-	return s.script(ctx, name, StopTrap(stopSignal)+"set -e -o pipefail", text, args)
+	script := s.script(ctx, name, "set -e -o pipefail", text, args)
+	// Beside an EXIT trap, the sender of the signal can see this one only in the shell's arguments.
+	script.Args[2] = StopTrap(stopSignal) + script.Args[2]
+	return script
 }
 
 // Teardown prepares text whose commands all run, followed by any EXIT trap that setup has set. It

@@ -39,10 +39,6 @@ type process struct {
 	failure      *Result
 }
 
-// relay passes the signal on to what bash text has started. Under proctrack/cgroup, Slurm signals tasks alone.
-const relay = `set -m; "$@" & set +m; trap 'kill -s %[1]s -- "-$!"' %[1]s; trap 'kill -- "-$!"' TERM
-until wait "$!"; code=$?; ! kill -0 "$!" 2>/dev/null; do :; done; exit "$code"`
-
 // program returns what each of a step's tasks runs.
 func (a *Attempt) program(step plan.Step) ([]string, error) {
 	if len(step.Command.Argv) > 0 {
@@ -50,11 +46,7 @@ func (a *Attempt) program(step plan.Step) ([]string, error) {
 		return slices.Concat(argv, a.Args), err
 	}
 	text, err := a.Values.Bash(step.Command.Bash)
-	argv := shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args)
-	if a.getenv("DISPATCH_SLURM_PROCTRACK") == "cgroup" {
-		argv = append([]string{"bash", "-c", fmt.Sprintf(relay, a.Signal), step.Name}, argv...)
-	}
-	return argv, err
+	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args), err
 }
 
 func (a *Attempt) getenv(name string) string {
@@ -136,11 +128,10 @@ func (r *runner) srun(p *process) []string {
 			return strings.Contains(entry, "_PER_") || strings.HasPrefix(entry, "SLURM_GPUS=")
 		})
 	}
-	argv := slices.Concat(r.Wrap, p.argv)
+	argv := slices.Concat(r.taskParent(), r.Wrap, p.argv)
 	if strings.Contains(argv[0], "=") {
 		return step.Argv(argv)
 	}
-	// env also gives a missing program the shell's exit code and words.
 	return step.Argv(slices.Concat([]string{"/usr/bin/env"}, variables, argv))
 }
 

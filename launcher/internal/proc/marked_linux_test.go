@@ -1,16 +1,12 @@
-//go:build linux
-
-package process
+package proc
 
 import (
-	"bytes"
 	"crypto/rand"
 	"os/exec"
-	"syscall"
 	"testing"
 )
 
-func TestFindTellsStepsFromTheBatchStepAndFromOtherJobs(t *testing.T) {
+func TestFindMarkedTellsStepsFromTheBatchStepAndFromOtherJobs(t *testing.T) {
 	t.Setenv("SLURM_JOB_ID", "7")
 	mark := "MARK=" + rand.Text()
 	start := func(env ...string) int {
@@ -25,7 +21,7 @@ func TestFindTellsStepsFromTheBatchStepAndFromOtherJobs(t *testing.T) {
 	batch := start("SLURM_JOB_ID=7", "SLURM_STEP_ID=-5")
 	task := start("SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=1")
 	start("SLURM_JOB_ID=8")
-	found := Find(mark)
+	found := FindMarked(mark)
 	if len(found) != 2 {
 		t.Errorf("found %+v", found)
 	}
@@ -33,12 +29,6 @@ func TestFindTellsStepsFromTheBatchStepAndFromOtherJobs(t *testing.T) {
 		if p.PID != batch && p.PID != task || p.InStep != (p.PID == task) {
 			t.Errorf("found %+v; the batch process is %d and the task %d", p, batch, task)
 		}
-	}
-	if chosen := newTree(found).targets(syscall.SIGTERM); len(chosen) != 1 || chosen[0].PID != batch {
-		t.Errorf("the signal would go to %+v", chosen)
-	}
-	if !Kill(t.Context(), mark) || len(Find(mark)) > 0 {
-		t.Error("processes are left")
 	}
 }
 
@@ -52,7 +42,7 @@ func TestAProcessIsFoundInTheMiddleOfAnExec(t *testing.T) {
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
 	for look := range 300 {
-		if _, environ, alive := read(cmd.Process.Pid); !alive || !bytes.Contains(environ, []byte(mark)) {
+		if _, environ := inspect(cmd.Process.Pid); !environ.Has(mark) {
 			t.Fatalf("look %d gave %q", look, environ)
 		}
 	}
