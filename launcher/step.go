@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"dispatch-slurm/launcher/internal/coordinator"
-	"dispatch-slurm/launcher/internal/output"
+	"dispatch-slurm/launcher/internal/lines"
 	"dispatch-slurm/launcher/internal/proc"
 	"dispatch-slurm/launcher/internal/wire"
+	"dispatch-slurm/launcher/stream"
 )
 
 // step runs the agents through the scheduler.
@@ -39,7 +39,7 @@ func (s step) run(kill <-chan struct{}, invitation wire.Invitation, farewell fun
 			case <-kill:
 			}
 		}
-		message := strings.Join(output.LastLines([]byte(stderr), 3), "; ")
+		message := strings.Join(lines.Last([]byte(stderr), 3), "; ")
 		if message == "" {
 			message = fmt.Sprintf("their step ended with code %d", code)
 		}
@@ -62,7 +62,7 @@ func (s step) once(kill <-chan struct{}, invitation wire.Invitation, farewell fu
 		return 1, err.Error()
 	}
 	defer r.Close()
-	var complaints tail
+	var complaints stream.Tail
 	cmd.Stdout, cmd.Stderr = w, io.MultiWriter(&complaints, s.stderr)
 	err = cmd.Start()
 	if w.Close(); err != nil {
@@ -81,19 +81,19 @@ func (s step) once(kill <-chan struct{}, invitation wire.Invitation, farewell fu
 	}()
 	relay(r, s.stdout, invitation.Mark, farewell)
 	if _ = cmd.Wait(); cmd.ProcessState == nil {
-		return 1, string(complaints)
+		return 1, string(complaints.Bytes())
 	}
-	return proc.Code(cmd.ProcessState.Sys().(syscall.WaitStatus)), string(complaints)
+	return proc.Code(cmd.ProcessState.Sys().(syscall.WaitStatus)), string(complaints.Bytes())
 }
 
 // relay copies the agents' output, less their farewells.
 func relay(from io.Reader, to io.Writer, mark string, farewell func(node, trouble string)) {
-	lines, out := bufio.NewReaderSize(from, 128<<10), bufio.NewWriterSize(to, 64<<10)
+	in, out := bufio.NewReaderSize(from, 128<<10), bufio.NewWriterSize(to, 64<<10)
 	defer out.Flush()
 	for {
-		line, err := lines.ReadSlice('\n')
+		line, err := in.ReadSlice('\n')
 		text, rest, marked := bytes.Cut(line, []byte(mark))
-		if _, _ = out.Write(text); marked || lines.Buffered() == 0 {
+		if _, _ = out.Write(text); marked || in.Buffered() == 0 {
 			out.Flush()
 		}
 		if marked {
@@ -104,13 +104,4 @@ func relay(from io.Reader, to io.Writer, mark string, farewell func(node, troubl
 			return
 		}
 	}
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = slices.Delete(*t, 0, max(len(*t)-16<<10, 0))
-	return len(p), nil
 }

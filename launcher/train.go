@@ -23,6 +23,7 @@ import (
 	"dispatch-slurm/launcher/internal/output"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/stream"
 	"dispatch-slurm/launcher/yamlfile"
 )
 
@@ -48,7 +49,8 @@ func Train(options Options) link.Result {
 	// Output that nobody reads any more is lost, and ends nothing.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	defer signal.Stop(signals)
-	stdout, stderr := output.NewSpool(options.Stdout, 5*time.Second), output.NewSpool(options.Stderr, 5*time.Second)
+	stdout := stream.NewSpool(options.Stdout, 5*time.Second, output.GatherTime)
+	stderr := stream.NewSpool(options.Stderr, 5*time.Second, output.GatherTime)
 	// The coordinator must not wait for a message of its own.
 	notes := stderr.Impatient()
 

@@ -17,6 +17,7 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/supervisor/joblog"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/link"
 	"dispatch-slurm/launcher/proc"
@@ -33,7 +34,7 @@ type attempt struct {
 	// oldDoneFile is recovery.doneFile as it was before the command, or nil.
 	oldDoneFile os.FileInfo
 	session     shell.Session
-	relay       *relay
+	relay       *joblog.Relay
 	brief       link.Brief
 	// stopping is closed when the attempt has been asked to stop.
 	stopping chan struct{}
@@ -138,7 +139,7 @@ func (s *supervisor) newAttempt() *attempt {
 	// A retry tries the newest checkpoint again, since the user may have mended what failed.
 	avoid, avoided := recovery.Fallback(recovery.Attempts(recovery.Settle(s.history())))
 	if avoided != nil {
-		s.output.logf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
+		s.output.Printf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
 	}
 	a.brief = link.Brief{
 		Config: s.work.Launch, Values: s.values, Nodes: a.nodes, Restarts: len(earlier), Dir: a.dir, Avoid: avoid,
@@ -150,9 +151,9 @@ func (s *supervisor) newAttempt() *attempt {
 	if doneFile, a.oldDoneFile = a.doneFile(); a.oldDoneFile != nil && number == 1 {
 		s.warn("%s (recovery.doneFile) exists already, so exit 0 will count as finished; remove it if it is an earlier run's", doneFile)
 	}
-	s.output.flush()
-	position, _ := s.output.places()
-	s.output.logf("attempt %d of %s starts in Slurm job %s on %s", number, s.run.UnitID(s.key), s.id, summarize(a.nodes))
+	s.output.Flush()
+	position, _ := s.output.Places()
+	s.output.Printf("attempt %d of %s starts in Slurm job %s on %s", number, s.run.UnitID(s.key), s.id, summarize(a.nodes))
 	s.journal.update(func(job *record.Job) {
 		job.Phase = "running"
 		job.Attempts = append(job.Attempts, record.Attempt{
@@ -174,7 +175,7 @@ func (a *attempt) run(ctx context.Context) outcome {
 	s := a.s
 	links, err := listen(ctx)
 	if err == nil {
-		a.relay, err = s.output.relay()
+		a.relay, err = s.output.Relay()
 	}
 	if err == nil {
 		err = a.hideSpares()
@@ -257,7 +258,7 @@ func (a *attempt) end(verdict *record.Ending) {
 }
 
 func (a *attempt) checkHang(started time.Time) {
-	last := a.relay.lastOutput()
+	last := a.relay.LastOutput()
 	if a.s.launches() || len(a.coordinators) > 0 {
 		return
 	}
@@ -291,12 +292,12 @@ func (a *attempt) interrupt(ctx context.Context, i interruption) {
 		return
 	}
 	if cause := a.s.journal.read().Ending; cause != nil && !training {
-		a.s.output.logf("%s; the command has %s after SIG%s", cause.Message, i.grace.Round(time.Second), name)
+		a.s.output.Printf("%s; the command has %s after SIG%s", cause.Message, i.grace.Round(time.Second), name)
 	}
 	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
 	if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
 		for _, script := range a.mark().Signal(unix.SignalNum("SIG" + name)) {
-			a.s.output.logf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
+			a.s.output.Printf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
 		}
 	}
 	if a.stepsOwed {
@@ -330,12 +331,12 @@ func (a *attempt) confirmStop(ctx context.Context) {
 		a.verdict.BadNodes = lost
 	}
 	if lease := s.work.Recovery.Lease; !a.unconfirmed.IsZero() {
-		s.output.logf("the launcher did not say that its workers had stopped; waiting %s for their lease to run out", lease)
+		s.output.Printf("the launcher did not say that its workers had stopped; waiting %s for their lease to run out", lease)
 		time.Sleep(time.Until(a.unconfirmed.Add(lease + leaseMargin(lease))))
 	}
 	if a.relay != nil && s.launches() {
-		a.relay.close(20 * time.Millisecond) // its srun may hold the pipe for a while
+		a.relay.Close(20 * time.Millisecond) // its srun may hold the pipe for a while
 	} else if a.relay != nil {
-		a.relay.close(5 * time.Second)
+		a.relay.Close(5 * time.Second)
 	}
 }

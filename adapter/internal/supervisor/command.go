@@ -37,7 +37,7 @@ func (a *attempt) command(ctx context.Context) outcome {
 	if err != nil {
 		return outcome{ending: badConfig(fmt.Errorf("command: %w", err))}
 	}
-	script.Stdout, script.Stderr = a.relay.stdout, a.relay.stderr
+	script.Stdout, script.Stderr = a.relay.Stdout, a.relay.Stderr
 	err = script.Run()
 	out := outcome{code: shell.ExitCode(err)}
 	if script.Process == nil && ctx.Err() == nil {

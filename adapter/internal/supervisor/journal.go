@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/supervisor/joblog"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // must not keep the supervisor from stopping its workers.
 type journal struct {
 	path   string
-	output *output
+	output *joblog.Log
 	dirty  chan chan struct{} // a request to write, with a channel to close afterwards or nil
 
 	mu      sync.Mutex
@@ -32,7 +33,7 @@ type journal struct {
 	failing bool
 }
 
-func newJournal(path string, job record.Job, output *output) *journal {
+func newJournal(path string, job record.Job, output *joblog.Log) *journal {
 	return &journal{path: path, job: job, output: output, dirty: make(chan chan struct{}, 1)}
 }
 
@@ -107,7 +108,7 @@ func (j *journal) run(ctx context.Context) {
 		}
 		if err != nil && !j.failing {
 			warning := "the record could not be written from " + time.Now().Format(time.DateTime) + " on, and logs may have gaps: " + err.Error()
-			j.output.logf("warning: %s; the work goes on", warning)
+			j.output.Printf("warning: %s; the work goes on", warning)
 			j.note(func(job *record.Job) {
 				job.Warnings = append(job.Warnings[:min(len(job.Warnings), 19):min(len(job.Warnings), 19)], warning)
 			})

@@ -114,7 +114,7 @@ func (a *attempt) ownEnding(out outcome) *record.Ending {
 		own = ending(record.WorkerFailed, out.code, "the command %s", exitWords(out.code))
 	}
 	if own.LastLines == nil && a.relay != nil {
-		own.LastLines = a.relay.lastLines()
+		own.LastLines = a.relay.LastLines()
 	}
 	if own.Reason == record.WorkerFailed && (a.s.watch.outOfMemory() || slices.ContainsFunc(own.LastLines, saysOutOfMemory)) {
 		own.Reason, own.Message = record.OutOfMemory, own.Message+" when the job ran out of memory"

@@ -302,7 +302,7 @@ func (m *monitor) checkMarker() bool {
 // awaitController waits out an outage before a restart: no step can start meanwhile, and a try would spend a retry.
 func (m *monitor) awaitController(ctx context.Context) {
 	if m.silent.Load() {
-		m.s.output.logf("waiting for Slurm's controller, which does not answer")
+		m.s.output.Printf("waiting for Slurm's controller, which does not answer")
 		for m.silent.Load() && m.pause(ctx, time.Second) {
 			_ = m.consult(ctx) // silent says how it went
 		}

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -103,9 +102,9 @@ func (s *supervisor) startSession(ctx context.Context) (err error) {
 // redirect opens the output files whose names are known before setup, or those known only after it.
 func (s *supervisor) redirect(afterSetup bool) error {
 	for _, stream := range []struct {
-		name string
-		file *atomic.Pointer[os.File]
-	}{{s.work.Output, &s.output.stdout}, {s.work.Error, &s.output.stderr}} {
+		name     string
+		redirect func(path string) error
+	}{{s.work.Output, s.output.RedirectOutput}, {s.work.Error, s.output.RedirectError}} {
 		if stream.name == "" || shell.ReadsEnv(stream.name) != afterSetup {
 			continue
 		}
@@ -114,12 +113,12 @@ func (s *supervisor) redirect(afterSetup bool) error {
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(s.work.Workdir, path)
 			}
-			err = s.output.redirect(stream.file, path)
+			err = stream.redirect(path)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot open the job's output: %w", err)
 		}
-		stdout, stderr := s.output.places()
+		stdout, stderr := s.output.Places()
 		s.journal.update(func(job *record.Job) { job.Output, job.Error = stdout, stderr })
 	}
 	s.shareOutputFolders()
@@ -134,14 +133,14 @@ func (s *supervisor) setup(ctx context.Context) *record.Ending {
 	if err != nil {
 		return badConfig(fmt.Errorf("setup: %w", err))
 	}
-	relay, err := s.output.relay()
+	relay, err := s.output.Relay()
 	if err != nil {
 		return badConfig(err)
 	}
 	// What setup has started must not wait for the job's end, which Slurm may cut short.
 	defer context.AfterFunc(ctx, func() { s.killAll(context.WithoutCancel(ctx), s.mark()) })()
-	s.session, err = s.session.Setup(ctx, text, s.work.Setup, s.work.Args, relay.stdout, relay.stderr)
-	relay.close(200 * time.Millisecond)
+	s.session, err = s.session.Setup(ctx, text, s.work.Setup, s.work.Args, relay.Stdout, relay.Stderr)
+	relay.Close(200 * time.Millisecond)
 	if err == nil {
 		return nil
 	}
@@ -150,7 +149,7 @@ func (s *supervisor) setup(ctx context.Context) *record.Ending {
 		code = failure.Code
 	}
 	failure := ending(record.SetupFailed, code, "%v", err)
-	failure.LastLines = relay.lastLines()
+	failure.LastLines = relay.LastLines()
 	return failure
 }
 
@@ -180,16 +179,16 @@ func (s *supervisor) nodeSetup(ctx context.Context) *record.Ending {
 	if err != nil {
 		return badConfig(fmt.Errorf("nodeSetup: %w", err))
 	}
-	relay, err := s.output.relay()
+	relay, err := s.output.Relay()
 	if err != nil {
 		return badConfig(err)
 	}
 	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
 	cmd := slurm.OnEach(ctx, s.journal.read().Nodes, s.session.Env, []string{"--job-name=nodeSetup", "--kill-on-bad-exit=1"},
 		shell.Argv("nodeSetup", namesFailure+text, s.work.Args)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.session.Dir, relay.stdout, relay.stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.session.Dir, relay.Stdout, relay.Stderr
 	code := shell.ExitCode(cmd.Run())
-	relay.close(time.Second)
+	relay.Close(time.Second)
 	if code == 0 {
 		return nil
 	}
@@ -199,7 +198,7 @@ func (s *supervisor) nodeSetup(ctx context.Context) *record.Ending {
 		return failure
 	}
 	failure := ending(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
-	failure.LastLines = relay.lastLines()
+	failure.LastLines = relay.LastLines()
 	for _, line := range failure.LastLines {
 		if strings.HasPrefix(line, "nodeSetup failed on ") {
 			failure.Message = line
@@ -226,8 +225,8 @@ func (s *supervisor) teardown(ctx context.Context, cause *record.Ending) {
 	}
 	// Slurm may kill this job in its teardown, and the next one need not wait for a lease on that account.
 	s.journal.commit(func(job *record.Job) { job.Phase, job.Stopped = "teardown", time.Now() })
-	s.output.flush()
-	script.Stdout, script.Stderr = s.output.stdout.Load(), s.output.stderr.Load()
+	s.output.Flush()
+	script.Stdout, script.Stderr = s.output.Files()
 	if code := shell.ExitCode(script.Run()); code != 0 {
 		s.warn("teardown failed with exit code %d", code)
 	}

@@ -58,7 +58,7 @@ func (s *supervisor) shareOutputFolders() {
 	if s.run.Snapshot == nil {
 		return
 	}
-	stdout, stderr := s.output.places()
+	stdout, stderr := s.output.Places()
 	for _, file := range []string{stdout.Path, stderr.Path} {
 		snapshot.LinkMissing(s.run.Snapshot.Dir, s.work.Workdir, filepath.Dir(file))
 	}
@@ -85,7 +85,7 @@ func (s *supervisor) returnOutputs(ctx context.Context, shift *snapshot.Shift) {
 		return job != nil && job.State == "RUNNING"
 	}
 	if shift != nil && !shift.End(running) {
-		s.output.logf("a point that is still running will copy this one's new files to %s", s.work.Workdir)
+		s.output.Printf("a point that is still running will copy this one's new files to %s", s.work.Workdir)
 		return
 	}
 	copied, err := snapshot.Open(s.run.Dir)
@@ -95,10 +95,10 @@ func (s *supervisor) returnOutputs(ctx context.Context, shift *snapshot.Shift) {
 	}
 	returned, stranded := copied.Return()
 	if returned > 0 {
-		s.output.logf("copied %s from the snapshot to %s", terminal.Count(returned, "new file"), s.work.Workdir)
+		s.output.Printf("copied %s from the snapshot to %s", terminal.Count(returned, "new file"), s.work.Workdir)
 	}
 	if _, err := os.Stat(copied.Replaced()); err == nil && returned > 0 {
-		s.output.logf("the earlier versions of ignored files that the run has replaced are in %s", copied.Replaced())
+		s.output.Printf("the earlier versions of ignored files that the run has replaced are in %s", copied.Replaced())
 	}
 	if len(stranded) > 0 {
 		s.warn("the snapshot holds %s that workdir did not get, such as %v", terminal.Count(len(stranded), "file"), stranded[0])

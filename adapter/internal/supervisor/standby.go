@@ -37,7 +37,7 @@ func (b *standby) start(ctx context.Context) {
 		for pause := 15 * time.Second; ; pause = min(2*pause, 10*time.Minute) {
 			err := b.queue(ctx, nil)
 			if err != nil && pause == 15*time.Second && ctx.Err() == nil {
-				b.s.output.logf("warning: the unit is unprotected, since its standby could not be queued: %v; the work goes on", err)
+				b.s.output.Printf("warning: the unit is unprotected, since its standby could not be queued: %v; the work goes on", err)
 			}
 			if err == nil || !slurm.Pause(ctx, pause) {
 				return

@@ -18,7 +18,7 @@ func (a *attempt) steps(ctx context.Context, groups [][]plan.Step) outcome {
 	s := a.s
 	result := steps.Run(ctx, steps.Attempt{
 		Steps: groups, Done: steps.Done(a.standing), Args: s.work.Args, Session: a.session, Values: s.values,
-		Job: s.id, Nodes: a.nodes, Dir: a.dir, Stdout: a.relay.stdout, Stderr: a.relay.stderr,
+		Job: s.id, Nodes: a.nodes, Dir: a.dir, Stdout: a.relay.Stdout, Stderr: a.relay.Stderr,
 		Signal: s.work.Signal.Name, Wrap: s.wrapping.Argv, Srun: s.wrapping.Srun, Stopping: a.stopping,
 		Grace: s.work.Signal.Grace,
 		SignalBackground: func() {

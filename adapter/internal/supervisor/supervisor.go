@@ -24,6 +24,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/container"
+	"dispatch-slurm/adapter/internal/supervisor/joblog"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/placeholder"
 	"dispatch-slurm/launcher/proc"
@@ -53,7 +54,7 @@ type supervisor struct {
 	signalled atomic.Pointer[sighting]
 
 	client  slurm.Client
-	output  *output
+	output  *joblog.Log
 	journal *journal
 	monitor *monitor
 	standby *standby
@@ -64,8 +65,8 @@ type supervisor struct {
 func Supervise(work *plan.Work, args []string) (int, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	s := &supervisor{work: work, id: slurm.OwnJob(), submitEnv: os.Environ(), output: newOutput()}
-	defer s.output.flush()
+	s := &supervisor{work: work, id: slurm.OwnJob(), submitEnv: os.Environ(), output: joblog.New()}
+	defer s.output.Flush()
 	if s.id == "" {
 		return 0, exit.Usagef("this script runs only as a Slurm job; hand it to sbatch")
 	}
@@ -158,7 +159,7 @@ func (s *supervisor) attempts(ctx context.Context) recovery.Decision {
 			}
 		})
 		if decision.Action != recovery.Stop {
-			s.output.logf("%s; %s", decision.Cause.Message, decision.Why)
+			s.output.Printf("%s; %s", decision.Cause.Message, decision.Why)
 		}
 		if decision.Action != recovery.Restart {
 			return decision
@@ -188,8 +189,8 @@ func (s *supervisor) markEnd() {
 	if strings.HasPrefix(job.Output.Path, s.run.Dir+"/") && job.Error.Path == "" {
 		return
 	}
-	s.output.flush()
-	stdout, stderr := s.output.places()
+	s.output.Flush()
+	stdout, stderr := s.output.Places()
 	job.Output.Seal(stdout.Offset)
 	job.Error.Seal(stderr.Offset)
 	s.journal.commit(func(now *record.Job) { now.Output, now.Error = job.Output, job.Error })
@@ -197,7 +198,7 @@ func (s *supervisor) markEnd() {
 
 func (s *supervisor) rememberBadNodes(ending *record.Ending) {
 	if err := badnodes.Remember(s.run.Home(), s.round.Site.Name, s.run.UnitID(s.key), ending); err != nil {
-		s.output.logf("cannot remember the bad node: %v", err)
+		s.output.Printf("cannot remember the bad node: %v", err)
 	}
 }
 
@@ -229,10 +230,10 @@ func (s *supervisor) leave(ctx context.Context, final *record.Ending) int {
 	case final == nil:
 		return 0
 	case final.Reason == record.Succeeded:
-		s.output.logf("%s succeeded", s.run.UnitID(s.key))
+		s.output.Printf("%s succeeded", s.run.UnitID(s.key))
 		return 0
 	}
-	s.output.logf("%s ended (%s): %s", s.run.UnitID(s.key), final.Reason, final.Message)
+	s.output.Printf("%s ended (%s): %s", s.run.UnitID(s.key), final.Reason, final.Message)
 	switch {
 	case final.Reason == record.Skipped:
 		return 0
@@ -248,7 +249,7 @@ func (s *supervisor) warn(format string, args ...any) {
 	s.journal.update(func(job *record.Job) {
 		if !slices.Contains(job.Warnings, warning) && len(job.Warnings) < 20 {
 			job.Warnings = append(job.Warnings, warning)
-			s.output.logf("warning: %s", warning)
+			s.output.Printf("warning: %s", warning)
 		}
 	})
 }

@@ -138,7 +138,7 @@ func (s *supervisor) awaitTurn(ctx context.Context) (before *record.Ending, ours
 		return err
 	})
 	if taken {
-		s.output.logf("another Slurm job has this turn of %s, so this one does nothing", s.run.UnitID(s.key))
+		s.output.Printf("another Slurm job has this turn of %s, so this one does nothing", s.run.UnitID(s.key))
 		return nil, false, nil
 	}
 	if err == nil {
@@ -171,7 +171,7 @@ func (s *supervisor) newRecord(before *record.Ending) record.Job {
 	job := record.Job{
 		Turn: s.turn, SlurmJob: s.id, SlurmNumber: os.Getenv("SLURM_JOB_ID"), Nodes: nodes, Start: time.Now(), Phase: "waiting", Before: before,
 	}
-	job.Output, job.Error = s.output.places()
+	job.Output, job.Error = s.output.Places()
 	return job
 }
 
@@ -229,7 +229,7 @@ func (s *supervisor) due(ctx context.Context, before *record.Ending) (final *rec
 			return decision.Final(), false
 		}
 		if own := s.earlier[len(s.earlier)-1].Ending; own == nil || own.Reason == record.Unknown {
-			s.output.logf("%s; %s", before.Message, decision.Why) // it had no chance to say so
+			s.output.Printf("%s; %s", before.Message, decision.Why) // it had no chance to say so
 		}
 	} else if n > 0 && before.Reason == record.Cancelled {
 		return before, false
@@ -261,7 +261,7 @@ func (s *supervisor) awaitPredecessor(ctx context.Context) {
 	}
 	lease := s.work.Recovery.Lease
 	wait := lease + 2*fenceTick(lease) + leaseMargin(lease)
-	s.output.logf("the job before this one did not say that its workers had stopped; waiting up to %s for their lease to run out", wait.Round(time.Second))
+	s.output.Printf("the job before this one did not say that its workers had stopped; waiting up to %s for their lease to run out", wait.Round(time.Second))
 	for deadline := time.Now().Add(wait); time.Now().Before(deadline) && s.monitor.pause(ctx, cmp.Or(lease/20, time.Second)); {
 		if jobs, err := s.run.Jobs(s.key); err == nil && !unconfirmed(jobs) {
 			break

@@ -15,6 +15,7 @@ import (
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/internal/worker"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/stream"
 )
 
 // The keeper is the scheduler's task, and the agent is its child in another session. Both adopt orphans,
@@ -133,7 +134,7 @@ func serve(host worker.Host, invitation wire.Invitation, direct <-chan os.Signal
 			signals <- Signal{Number: syscall.Signal(number), Task: true}
 		}
 	}()
-	console := output.NewSpool(os.Stdout, consolePatience)
+	console := stream.NewSpool(os.Stdout, consolePatience, output.GatherTime)
 	agent := Agent{
 		Node: host.Name, Machine: wire.Machine(), Invitation: invitation, Crew: worker.NewCrew(host, console),
 		Signals: signals, Orphaned: orphaned,

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"dispatch-slurm/launcher/internal/lines"
 )
 
 const (
@@ -69,7 +71,7 @@ func (c *console) write(chunk []byte, now time.Time) {
 }
 
 func (c *console) endLine(now time.Time) {
-	line := visible(c.partial)
+	line := lines.Visible(c.partial)
 	c.partial = c.partial[:0]
 	c.allowance -= float64(len(c.prefix) + len(line) + 1)
 	c.noteOmitted()
@@ -80,7 +82,7 @@ func (c *console) endLine(now time.Time) {
 	if !c.heldSince.IsZero() {
 		to = &c.held
 	}
-	*to = append(appendClean(append(*to, c.prefix...), line, true), '\n')
+	*to = append(lines.AppendClean(append(*to, c.prefix...), line, true), '\n')
 }
 
 func (c *console) noteOmitted() {

@@ -2,7 +2,6 @@ package output
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,40 +46,6 @@ func TestALineThatNeverEndsTakesBoundedMemory(t *testing.T) {
 	}
 	if len(c.partial) > maxLine || strings.Count(out.String(), "x")+len(c.partial) != 1e6 {
 		t.Errorf("%d bytes are held and %d shown", len(c.partial), out.Len())
-	}
-}
-
-func TestLastLines(t *testing.T) {
-	if got := LastLines([]byte("a\nb\n\n1%\r\x1b[1m2%\r\n \n"), 2); !slices.Equal(got, []string{"b", "2%"}) {
-		t.Errorf("got %q", got)
-	}
-}
-
-// gate is a disk that hangs until it is opened.
-type gate struct {
-	open chan struct{}
-	bytes.Buffer
-}
-
-func (g *gate) Write(p []byte) (int, error) {
-	<-g.open
-	return g.Buffer.Write(p)
-}
-
-func TestAHangingDiskCostsBytesAndNotTheWriter(t *testing.T) {
-	disk := &gate{open: make(chan struct{})}
-	spool := NewSpool(disk, 10*time.Millisecond)
-	for range 100 {
-		_, _ = spool.Write(make([]byte, spoolSize))
-	}
-	if spool.Err() == nil {
-		t.Error("the stall was not noticed")
-	}
-	spool.patience = time.Minute
-	close(disk.open)
-	spool.Flush()
-	if disk.Len() > 3*spoolSize || !strings.Contains(disk.String(), "bytes of output could not be written") {
-		t.Errorf("the disk has %d bytes, or no note", disk.Len())
 	}
 }
 

@@ -4,8 +4,4 @@ package output
 
 import "os"
 
-type intake struct{ *os.File }
-
-func (*intake) widen()      {}
-func (*intake) startRelay() {}
-func (*intake) stopRelay()  {}
+func widen(*os.File) {}

@@ -1,3 +1,4 @@
+// Package output carries what workers print to their logs and to the job's output.
 package output
 
 import (
@@ -5,15 +6,18 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
+
+	"dispatch-slurm/launcher/stream"
 )
 
 const (
-	tailSize = 64 << 10
+	// GatherTime is the least time between two small writes of the launcher's spools.
+	GatherTime = 250 * time.Millisecond
+	// floodSize is how much is read at once from a process that has filled its pipe.
+	floodSize = 256 << 10
 	// logPatience is the longest that a hanging disk holds a worker up, once.
 	logPatience = 2 * time.Second
 )
@@ -29,9 +33,10 @@ type Options struct {
 
 // Stream is the standard output and error of one process.
 type Stream struct {
-	pipe   intake
+	pipe   *os.File
 	file   *File
-	log    *Spool
+	log    *stream.Spool
+	tail   stream.Tail
 	watch  func([]byte)
 	synced chan struct{}
 	ended  chan struct{}
@@ -44,7 +49,6 @@ type Stream struct {
 	timer   *time.Timer
 
 	mu           sync.Mutex
-	tail         []byte
 	last, raised time.Time
 }
 
@@ -54,11 +58,11 @@ func NewStream(options Options) (*Stream, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &Stream{pipe: intake{File: r}, watch: options.Watch, synced: make(chan struct{}), ended: make(chan struct{})}
+	s := &Stream{pipe: r, watch: options.Watch, synced: make(chan struct{}), ended: make(chan struct{})}
 	s.console = console{to: options.Console, prefix: options.Prefix, log: options.Log}
 	if options.Log != "" {
 		s.file = &File{Path: options.Log}
-		s.log = NewSpool(s.file, logPatience)
+		s.log = stream.NewSpool(s.file, logPatience, GatherTime)
 	}
 	go s.read()
 	return s, w, nil
@@ -66,7 +70,6 @@ func NewStream(options Options) (*Stream, *os.File, error) {
 
 func (s *Stream) read() {
 	defer close(s.ended)
-	defer s.pipe.stopRelay()
 	buffer := make([]byte, 16<<10)
 	for hurried := 0; ; {
 		began := time.Now()
@@ -74,20 +77,17 @@ func (s *Stream) read() {
 		if hurried++; time.Since(began) > time.Millisecond {
 			hurried = 0
 		}
-		buffer = s.take(buffer, n)
+		s.take(buffer[:n])
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			_ = s.pipe.SetReadDeadline(time.Time{})
-			buffer = s.readWaiting(buffer)
+			s.readWaiting(buffer)
 			s.synced <- struct{}{}
 		case err != nil:
 			return
-		case n == len(buffer) && n < spoolSize:
-			buffer = make([]byte, spoolSize)
-			s.pipe.widen()
-			runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) // to read while the log is being written
-		case n == spoolSize:
-			s.pipe.startRelay()
+		case n == len(buffer) && n < floodSize:
+			buffer = make([]byte, floodSize)
+			widen(s.pipe)
 		case n < 16<<10 && hurried > 16:
 			// In a flood, waking for every line would cost both sides more than the line does.
 			time.Sleep(500 * time.Microsecond)
@@ -96,37 +96,28 @@ func (s *Stream) read() {
 }
 
 // readWaiting takes what the pipe holds now, even if somebody keeps filling it.
-func (s *Stream) readWaiting(buffer []byte) []byte {
+func (s *Stream) readWaiting(buffer []byte) {
 	raw, err := s.pipe.SyscallConn()
 	for n, total := 1, 0; err == nil && n > 0 && total < 1<<20; total += n {
 		n = 0
 		err = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), buffer) })
-		buffer = s.take(buffer, max(n, 0))
+		s.take(buffer[:max(n, 0)])
 	}
-	return buffer
 }
 
-// take passes on the first n bytes of buffer, and returns the buffer for the next read.
-func (s *Stream) take(buffer []byte, n int) []byte {
-	if n == 0 {
-		return buffer
+func (s *Stream) take(chunk []byte) {
+	if len(chunk) == 0 {
+		return
 	}
-	chunk, now := buffer[:n], time.Now()
+	now := time.Now()
 	s.mu.Lock()
 	s.last = now
-	if len(chunk) >= tailSize {
-		s.tail = s.tail[:0]
-	} else if len(s.tail) > 2*tailSize {
-		s.tail = s.tail[:copy(s.tail, s.tail[len(s.tail)-tailSize:])]
-	}
-	s.tail = append(s.tail, chunk[max(len(chunk)-tailSize, 0):]...)
 	s.mu.Unlock()
+	_, _ = s.tail.Write(chunk)
 	if s.watch != nil {
 		s.watch(chunk)
 	}
-	if s.log != nil && n == spoolSize {
-		buffer = s.log.trade(chunk)
-	} else if s.log != nil {
+	if s.log != nil {
 		_, _ = s.log.Write(chunk)
 	}
 	s.show(func() {
@@ -135,7 +126,6 @@ func (s *Stream) take(buffer []byte, n int) []byte {
 		defer s.mu.Unlock()
 		s.raised = s.console.heldSince
 	})
-	return buffer
 }
 
 // show runs one operation on the console, and arranges for what it leaves waiting.
@@ -178,11 +168,7 @@ func (s *Stream) Times() (last, raised time.Time) {
 }
 
 // Tail returns the end of the output.
-func (s *Stream) Tail() []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.tail)
-}
+func (s *Stream) Tail() []byte { return s.tail.Bytes() }
 
 // Freeze keeps tracebacks off the console until Close.
 func (s *Stream) Freeze() { s.show(func() { s.console.frozen = true }) }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"dispatch-slurm/launcher/internal/lines"
 	"dispatch-slurm/launcher/internal/output"
 	"dispatch-slurm/launcher/internal/proc"
 	"dispatch-slurm/launcher/internal/wire"
@@ -53,7 +54,7 @@ func (w *worker) saveStacks(stacks []byte) {
 		_, _ = file.Write(stacks)
 		file.Close()
 	} else if len(stacks) > 0 {
-		fmt.Fprintf(w.crew.console, "launch: the stacks of rank %d:\n%s\n", w.Rank, strings.Join(output.LastLines(stacks, 200), "\n"))
+		fmt.Fprintf(w.crew.console, "launch: the stacks of rank %d:\n%s\n", w.Rank, strings.Join(lines.Last(stacks, 200), "\n"))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"dispatch-slurm/launcher/internal/lines"
 	"dispatch-slurm/launcher/internal/output"
 	"dispatch-slurm/launcher/internal/proc"
 	"dispatch-slurm/launcher/internal/runner"
@@ -147,12 +148,12 @@ func (w *worker) describe(status syscall.WaitStatus) wire.Exit {
 		exit.Raised, complaint = time.Since(raised), 3*lastLines
 	}
 	if exit.Code == 0 || exit.Stopped && exit.Raised == 0 {
-		exit.LastLines = output.LastLines(tail, 1)
+		exit.LastLines = lines.Last(tail, 1)
 		return exit
 	}
-	exit.LastLines = output.LastLines(tail, lastLines)
+	exit.LastLines = lines.Last(tail, lastLines)
 	killed := exit.Code == 128+int(syscall.SIGKILL) && !exit.Stopped
-	exit.Peer = !killed && output.BlamesPeer(output.LastLines(tail, complaint))
+	exit.Peer = !killed && output.BlamesPeer(lines.Last(tail, complaint))
 	exit.OutOfMemory = (killed || bytes.Contains(tail, []byte("Killed")) || bytes.Contains(tail, []byte("SIGKILL"))) &&
 		!exit.Stopped && w.crew.memory.RanOut()
 	return exit

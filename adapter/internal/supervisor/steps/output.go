@@ -3,40 +3,44 @@ package steps
 import (
 	"bytes"
 	"io"
-	"slices"
+	"os"
 	"strings"
 	"sync"
+	"time"
 
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
+	"dispatch-slurm/launcher/stream"
 )
 
 const (
 	keptLines   = 20
 	longestLine = 16 << 10
+	// logPatience is the longest that a hanging disk holds a step up, once.
+	logPatience = 2 * time.Second
 )
 
-// transcript takes one step's output. A write that fails, as on a full disk, does not disturb the step.
+// transcript takes one step's output. A disk that is full or hangs does not disturb the step.
 type transcript struct {
 	log    io.Writer
 	prefix string
 	// noticed gets what Slurm's own lines say.
 	noticed func(allocation.Notice)
 
+	// program keeps the program's last lines, and slurm Slurm's.
+	program, slurm stream.Tail
+	// mutex admits one outlet at a time.
 	mutex sync.Mutex
-	// lines are the program's last ones, and slurmLines Slurm's.
-	lines, slurmLines []string
 }
 
-// stream is the standard output or error of a step.
-type stream struct {
+// outlet is the standard output or error of a step.
+type outlet struct {
 	*transcript
 	to      io.Writer
 	partial []byte
-	// redrawn says that the last line ended in a carriage return, as a progress bar's does.
-	redrawn bool
 }
 
-func (s *stream) Write(data []byte) (int, error) {
+func (s *outlet) Write(data []byte) (int, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	_, _ = s.log.Write(data)
@@ -64,39 +68,63 @@ func (s *stream) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (s *stream) endLine(prefixed []byte) []byte {
+func (s *outlet) endLine(prefixed []byte) []byte {
 	line := strings.TrimRight(string(s.partial), "\r\n")
 	if line != "" {
 		prefixed = append(prefixed, s.prefix...)
 	}
 	prefixed = append(prefixed, s.partial...)
-	keep := func(lines []string) []string {
-		return append(lines[max(len(lines)-keptLines+1, 0):], strings.ToValidUTF8(line[:min(len(line), 500)], "?"))
-	}
 	if notice, ok := allocation.ReadNotice(line); ok {
-		s.slurmLines = keep(s.slurmLines)
+		_, _ = s.slurm.Write(s.partial)
 		s.noticed(notice)
-	} else if strings.TrimSpace(line) != "" {
-		if s.redrawn {
-			s.lines = s.lines[:len(s.lines)-1]
-		}
-		s.lines, s.redrawn = keep(s.lines), bytes.HasSuffix(s.partial, []byte("\r"))
-	} else if bytes.HasSuffix(s.partial, []byte("\n")) {
-		s.redrawn = false
+	} else {
+		_, _ = s.program.Write(s.partial)
 	}
 	s.partial = s.partial[:0]
 	return prefixed
 }
 
 // close ends a last line that has no newline.
-func (s *stream) close() {
+func (s *outlet) close() {
 	if len(s.partial) > 0 {
 		_, _ = s.Write([]byte("\n"))
 	}
 }
 
 func (t *transcript) last() (lines, slurmLines []string) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return slices.Clone(t.lines), slices.Clone(t.slurmLines)
+	return t.program.Lines(keptLines), t.slurm.Lines(keptLines)
+}
+
+// logFile returns a step's log, when the disk has opened it.
+type logFile func() (*os.File, error)
+
+func (open logFile) Write(p []byte) (int, error) {
+	file, err := open()
+	if err != nil {
+		return 0, err
+	}
+	return file.Write(p)
+}
+
+// openLog gives a step its own log, and returns the function that ends it. Only other goroutines touch the disk.
+func (r *runner) openLog(p *process) (end func()) {
+	open := sync.OnceValues(func() (*os.File, error) {
+		return os.OpenFile(record.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	})
+	ended := make(chan struct{})
+	go func() {
+		if file, err := open(); err == nil {
+			<-ended
+			file.Close()
+		}
+	}()
+	spool := stream.NewSpool(logFile(open), logPatience, 0)
+	p.output.log = spool
+	return func() {
+		spool.Flush()
+		if err := spool.Err(); err != nil {
+			r.notef("warning: the log of step %s is incomplete: %v", p.Name, err)
+		}
+		close(ended)
+	}
 }

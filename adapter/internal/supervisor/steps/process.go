@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,14 +59,8 @@ func nodesVariable(step string) string {
 
 // execute runs a step to its end. A nil result is exit 0.
 func (r *runner) execute(ctx context.Context, p *process) *Result {
-	if log, err := os.OpenFile(record.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		defer log.Close()
-		p.output.log = log
-	} else {
-		r.notef("warning: step %s has no log of its own: %v", p.Name, err)
-		p.output.log = io.Discard
-	}
-	stdout, stderr := &stream{transcript: p.output, to: r.Stdout}, &stream{transcript: p.output, to: r.Stderr}
+	defer r.openLog(p)()
+	stdout, stderr := &outlet{transcript: p.output, to: r.Stdout}, &outlet{transcript: p.output, to: r.Stderr}
 	session := r.Session.With("DISPATCH_STEP=" + p.Name)
 	if plan.Launches(p.Command) {
 		defer stdout.close()

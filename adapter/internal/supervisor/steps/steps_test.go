@@ -103,7 +103,7 @@ func TestTranscript(t *testing.T) {
 	var log, job strings.Builder
 	var codes []int
 	output := &transcript{log: &log, prefix: "[a] ", noticed: func(n allocation.Notice) { codes = append(codes, n.Code) }}
-	s := &stream{transcript: output, to: &job}
+	s := &outlet{transcript: output, to: &job}
 	const text = "one\r\n\r10%\r99%\nsrun: error: n1: task 0: Exited with exit code 3\nlast"
 	for piece := range slices.Chunk([]byte(text), 3) {
 		_, _ = s.Write(piece)
