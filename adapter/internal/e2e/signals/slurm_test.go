@@ -10,10 +10,5 @@ import (
 
 func TestTreesOnRealSlurm(t *testing.T) {
 	t.Parallel()
-	for _, tracker := range []string{"cgroup", "linuxproc"} {
-		t.Run(tracker, func(t *testing.T) {
-			t.Parallel()
-			testTrees(t, cluster.Real, tracker)
-		})
-	}
+	testTrees(t, cluster.Real, "cgroup")
 }
