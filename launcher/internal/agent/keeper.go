@@ -15,6 +15,7 @@ import (
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/internal/worker"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/stream"
 )
 
 // The keeper is the scheduler's task, and the agent is its child in another session. Both adopt orphans,
@@ -29,15 +30,10 @@ const (
 	consolePatience = 5 * time.Second
 )
 
-// catchable lists the signals that signal.name allows, but URG, which Go's runtime sends itself.
-var catchable = []os.Signal{
-	syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU,
-}
-
 // Main is the whole life of the keeper, and of the agent that it starts with its own command line.
 func Main(host worker.Host) error {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, catchable...)
+	signal.Notify(signals, proc.Catchable...)
 	// A write to a dead srun must fail, not kill.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	invitation, err := wire.ReadInvitation()
@@ -138,7 +134,7 @@ func serve(host worker.Host, invitation wire.Invitation, direct <-chan os.Signal
 			signals <- Signal{Number: syscall.Signal(number), Task: true}
 		}
 	}()
-	console := output.NewSpool(os.Stdout, consolePatience)
+	console := stream.NewSpool(os.Stdout, consolePatience, output.GatherTime)
 	agent := Agent{
 		Node: host.Name, Machine: wire.Machine(), Invitation: invitation, Crew: worker.NewCrew(host, console),
 		Signals: signals, Orphaned: orphaned,

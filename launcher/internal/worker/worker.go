@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"dispatch-slurm/launcher/internal/lines"
 	"dispatch-slurm/launcher/internal/output"
 	"dispatch-slurm/launcher/internal/proc"
 	"dispatch-slurm/launcher/internal/runner"
@@ -99,10 +100,7 @@ func (w *worker) awaitSave(status syscall.WaitStatus) {
 	for begun := time.Now(); bySignal && !w.crew.saving.Load() && !w.crew.killed.Load() && time.Since(begun) < time.Second; {
 		time.Sleep(10 * time.Millisecond)
 	}
-	alive := func(p proc.Process) bool {
-		now, ok := proc.Find(p.PID)
-		return ok && !now.Zombie && now.Session == p.Session
-	}
+	alive := proc.Process.Alive
 	var saving, filters []proc.Process
 	if told := w.told.Load(); told != nil {
 		saving, filters = told.targets, told.filters
@@ -150,12 +148,12 @@ func (w *worker) describe(status syscall.WaitStatus) wire.Exit {
 		exit.Raised, complaint = time.Since(raised), 3*lastLines
 	}
 	if exit.Code == 0 || exit.Stopped && exit.Raised == 0 {
-		exit.LastLines = output.LastLines(tail, 1)
+		exit.LastLines = lines.Last(tail, 1)
 		return exit
 	}
-	exit.LastLines = output.LastLines(tail, lastLines)
+	exit.LastLines = lines.Last(tail, lastLines)
 	killed := exit.Code == 128+int(syscall.SIGKILL) && !exit.Stopped
-	exit.Peer = !killed && output.BlamesPeer(output.LastLines(tail, complaint))
+	exit.Peer = !killed && output.BlamesPeer(lines.Last(tail, complaint))
 	exit.OutOfMemory = (killed || bytes.Contains(tail, []byte("Killed")) || bytes.Contains(tail, []byte("SIGKILL"))) &&
 		!exit.Stopped && w.crew.memory.RanOut()
 	return exit
@@ -170,15 +168,21 @@ func (w *worker) signal(table proc.Table, sig syscall.Signal) {
 		_ = syscall.Kill(-w.pid, sig) // without /proc, the group is all that is known
 		return
 	}
-	targets := table.Targets(root, sig, w.nested)
+	delivery := table.Deliver(sig, w.role(), root)
+	targets := delivery.Targets
 	w.told.Store(&told{
 		targets: targets,
 		relayed: slices.DeleteFunc(table.Savers(root, sig), func(p proc.Process) bool { return slices.Contains(targets, p) }),
 		filters: slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() }),
 	})
-	for _, target := range targets {
-		_ = syscall.Kill(target.PID, sig)
+	delivery.Send(sig)
+}
+
+func (w *worker) role() proc.Role {
+	if w.nested {
+		return proc.NestedWorker
 	}
+	return proc.Worker
 }
 
 func (w *worker) kill() {

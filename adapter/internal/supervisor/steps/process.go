@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,10 +37,6 @@ type process struct {
 	failure      *Result
 }
 
-// relay passes the signal on to what bash text has started. Under proctrack/cgroup, Slurm signals tasks alone.
-const relay = `set -m; "$@" & set +m; trap 'kill -s %[1]s -- "-$!"' %[1]s; trap 'kill -- "-$!"' TERM
-until wait "$!"; code=$?; ! kill -0 "$!" 2>/dev/null; do :; done; exit "$code"`
-
 // program returns what each of a step's tasks runs.
 func (a *Attempt) program(step plan.Step) ([]string, error) {
 	if len(step.Command.Argv) > 0 {
@@ -50,11 +44,7 @@ func (a *Attempt) program(step plan.Step) ([]string, error) {
 		return slices.Concat(argv, a.Args), err
 	}
 	text, err := a.Values.Bash(step.Command.Bash)
-	argv := shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args)
-	if a.getenv("DISPATCH_SLURM_PROCTRACK") == "cgroup" {
-		argv = append([]string{"bash", "-c", fmt.Sprintf(relay, a.Signal), step.Name}, argv...)
-	}
-	return argv, err
+	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args), err
 }
 
 func (a *Attempt) getenv(name string) string {
@@ -69,14 +59,8 @@ func nodesVariable(step string) string {
 
 // execute runs a step to its end. A nil result is exit 0.
 func (r *runner) execute(ctx context.Context, p *process) *Result {
-	if log, err := os.OpenFile(record.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		defer log.Close()
-		p.output.log = log
-	} else {
-		r.notef("warning: step %s has no log of its own: %v", p.Name, err)
-		p.output.log = io.Discard
-	}
-	stdout, stderr := &stream{transcript: p.output, to: r.Stdout}, &stream{transcript: p.output, to: r.Stderr}
+	defer r.openLog(p)()
+	stdout, stderr := &outlet{transcript: p.output, to: r.Stdout}, &outlet{transcript: p.output, to: r.Stderr}
 	session := r.Session.With("DISPATCH_STEP=" + p.Name)
 	if plan.Launches(p.Command) {
 		defer stdout.close()
@@ -136,11 +120,10 @@ func (r *runner) srun(p *process) []string {
 			return strings.Contains(entry, "_PER_") || strings.HasPrefix(entry, "SLURM_GPUS=")
 		})
 	}
-	argv := slices.Concat(r.Wrap, p.argv)
+	argv := slices.Concat(r.taskParent(), r.Wrap, p.argv)
 	if strings.Contains(argv[0], "=") {
 		return step.Argv(argv)
 	}
-	// env also gives a missing program the shell's exit code and words.
 	return step.Argv(slices.Concat([]string{"/usr/bin/env"}, variables, argv))
 }
 
