@@ -27,6 +27,10 @@ type Job struct {
 	End         time.Time `json:"end,omitzero"`
 	PreemptTime time.Time `json:"preemptTime,omitzero"`
 	Comment     string    `json:"-"`
+	// Submitted and Command tell jobs with the same id apart. Command has the script's path: it is the
+	// script and perhaps its arguments from the controller, and the whole call of sbatch from accounting.
+	Submitted time.Time `json:"-"`
+	Command   string    `json:"-"`
 }
 
 var (
@@ -48,6 +52,13 @@ func (j Job) Pending() bool { return slices.Contains(pendingStates, j.State) }
 // Running reports that the job holds its nodes and is not being ended.
 func (j Job) Running() bool { return slices.Contains(runningStates, j.State) }
 
+// ExistedAt reports whether the job may have been submitted by a time on another machine's clock. One that
+// was not has only inherited its id from the job that was known then.
+func (j Job) ExistedAt(t time.Time) bool {
+	const clockDifference = 5 * time.Minute // the most that munge allows
+	return j.Submitted.Before(t.Add(clockDifference))
+}
+
 // ArrayID returns the id of the job's array, or the job's own.
 func ArrayID(id string) string {
 	array, _, _ := strings.Cut(id, "_")
@@ -62,8 +73,8 @@ func OwnJob() string {
 	return os.Getenv("SLURM_JOB_ID")
 }
 
-// The comment is last because it is the only field that can hold the separator.
-const jobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,NodeList:|,Partition:|,StartTime:|,EndTime:|,PreemptTime:|,Comment:|"
+// The comment and the command can hold the separator, so they come last, with a number between them.
+const jobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,NodeList:|,Partition:|,StartTime:|,EndTime:|,PreemptTime:|,Comment:|,SubmitTime:|,Command:|"
 
 // Queue lists this user's jobs, including those that ended less than MinJobAge ago.
 func (c Client) Queue(ctx context.Context) ([]Job, error) {
@@ -91,18 +102,39 @@ func (c Client) Job(ctx context.Context, id string) (*Job, error) {
 
 func parseQueue(out string) []Job {
 	var jobs []Job
-	for line := range strings.Lines(out) {
-		f := strings.SplitN(strings.TrimSuffix(strings.TrimSpace(line), "|"), "|", 11)
-		if len(f) < 11 {
-			continue
-		}
+	for _, f := range rows(out, 11) {
 		job := Job{
 			ID: f[0], Number: f[0], State: f[3], Reason: known(f[4]), Nodes: known(f[5]), Partition: f[6],
-			Start: epoch(f[7]), End: epoch(f[8]), PreemptTime: epoch(f[9]), Comment: known(f[10]),
+			Start: epoch(f[7]), End: epoch(f[8]), PreemptTime: epoch(f[9]),
 		}
+		job.Comment, job.Submitted, job.Command = splitAtTime(strings.TrimSuffix(f[10], "|"))
 		jobs = append(jobs, elements(job, f[1], known(f[2]))...)
 	}
 	return jobs
+}
+
+// rows splits each line into n fields. The last is free text, so a line with fewer continues it.
+func rows(out string, n int) (all [][]string) {
+	for line := range strings.Lines(out) {
+		line = strings.TrimSpace(line)
+		if fields := strings.SplitN(line, "|", n); len(fields) == n {
+			all = append(all, fields)
+		} else if len(all) > 0 {
+			all[len(all)-1][n-1] += " " + line
+		}
+	}
+	return all
+}
+
+// splitAtTime reads "TEXT|SECONDS|TEXT", where either text may hold the separator.
+func splitAtTime(text string) (before string, at time.Time, after string) {
+	pieces := strings.Split(text, "|")
+	for i := len(pieces) - 2; i > 0; i-- {
+		if at = epoch(pieces[i]); !at.IsZero() {
+			return known(strings.Join(pieces[:i], "|")), at, known(strings.Join(pieces[i+1:], "|"))
+		}
+	}
+	return known(text), time.Time{}, ""
 }
 
 // elements gives each of the indexes that share a row its own Job.
@@ -141,7 +173,7 @@ func (c Client) History(ctx context.Context, ids []string) ([]Job, error) {
 	defer cancel()
 	var jobs []Job
 	for batch := range slices.Chunk(slices.Compact(arrays), 1000) {
-		out, err := c.run(ctx, "sacct", "-n", "-P", "-X", "-j", strings.Join(batch, ","), "-o", "JobID,State,NodeList,Start,End")
+		out, err := c.run(ctx, "sacct", "-n", "-P", "-X", "-j", strings.Join(batch, ","), "-o", "JobID,State,NodeList,Start,End,Submit,SubmitLine")
 		if refused(err, "accounting storage is disabled") || errors.Is(err, exec.ErrNotFound) {
 			return nil, ErrNoAccounting
 		} else if err != nil {
@@ -154,14 +186,16 @@ func (c Client) History(ctx context.Context, ids []string) ([]Job, error) {
 
 func parseHistory(out string) []Job {
 	var jobs []Job
-	for line := range strings.Lines(out) {
-		f := strings.Split(strings.TrimSpace(line), "|")
-		if len(f) != 5 || f[1] == "RESIZING" {
+	for _, f := range rows(out, 7) {
+		if f[1] == "RESIZING" {
 			continue
 		}
 		state, _, _ := strings.Cut(f[1], " ") // "CANCELLED by 1001"
 		array, indexes, _ := strings.Cut(f[0], "_")
-		jobs = append(jobs, elements(Job{ID: f[0], State: state, Nodes: known(f[2]), Start: epoch(f[3]), End: epoch(f[4])}, array, indexes)...)
+		job := Job{
+			ID: f[0], State: state, Nodes: known(f[2]), Start: epoch(f[3]), End: epoch(f[4]), Submitted: epoch(f[5]), Command: f[6],
+		}
+		jobs = append(jobs, elements(job, array, indexes)...)
 	}
 	return jobs
 }

@@ -51,7 +51,7 @@ type request struct {
 	held, noKill, requeue       bool
 	killOnInvalid               bool
 	warning                     warning
-	script, command             string
+	script, command, submitLine string
 	args                        []string
 	env                         environment
 	dir, submitDir, submittedOn string

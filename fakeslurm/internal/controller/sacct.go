@@ -38,6 +38,7 @@ func (c *controller) accountFields(k *call) []field[row] {
 		}),
 		named("NodeList", func(r row) string { return cmp.Or(nodeNames(r.nodes), "None assigned") }),
 		named("Submit", func(r row) string { return k.date(r.submitted, "Unknown") }),
+		named("SubmitLine", func(r row) string { return r.submitLine }),
 		named("Start", func(r row) string { return k.date(r.started, "Unknown") }),
 		named("End", func(r row) string {
 			if r.state == running {

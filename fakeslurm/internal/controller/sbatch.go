@@ -134,6 +134,7 @@ func (c *controller) submit(k *call, commandLine syntax.Options, args []string) 
 	if !options.Has("job-name") {
 		r.name = name
 	}
+	r.submitLine = strings.Join(k.Args, " ")
 	if path != "" {
 		r.command = absolute(k.Dir, path)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -15,7 +14,6 @@ import (
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/run/status"
-	"dispatch-slurm/adapter/internal/slurm"
 )
 
 // Request says what to remove.
@@ -179,10 +177,7 @@ func obstacle(view *status.View, run *status.Run) (string, error) {
 			return "", err
 		}
 		for _, job := range jobs {
-			// A script that was handed to sbatch directly has no token.
-			own := strings.HasPrefix(job.Token(), run.Record.TokenPrefix()) ||
-				run.Record.Direct && slices.ContainsFunc(round.Submissions, func(s record.Submission) bool { return s.Job == slurm.ArrayID(job.ID) })
-			if own && !job.Ended() {
+			if run.Record.Owns(round, job) && !job.Ended() {
 				return "its Slurm job " + job.ID + " is still in the queue", nil
 			}
 		}

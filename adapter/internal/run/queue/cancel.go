@@ -57,7 +57,9 @@ func cancelQueued(ctx context.Context, state *status.Run) error {
 	var ids []string
 	for _, unit := range slices.Backward(state.Units) {
 		for _, job := range slices.Backward(unit.Queued) {
-			ids = append(ids, job.ID)
+			if state.Owns(job) { // one that Slurm could not be asked about has only its id
+				ids = append(ids, job.ID)
+			}
 		}
 	}
 	return slurm.Client{Cluster: state.Rounds[0].Cluster}.Cancel(ctx, ids...)
@@ -85,7 +87,8 @@ func Sweep(ctx context.Context, run *record.Run, all bool) error {
 	var pending, running []string
 	spared := map[string]bool{}
 	for id, job := range listed {
-		if all && strings.HasPrefix(job.Token(), run.TokenPrefix()) && !job.Completing() {
+		// The token alone must do where the records are damaged.
+		if all && (state.Owns(job) || strings.HasPrefix(job.Token(), run.TokenPrefix())) && !job.Completing() {
 			doomed[id] = true
 		}
 		if !doomed[id] && !job.Ended() {

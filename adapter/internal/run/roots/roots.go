@@ -29,6 +29,8 @@ type claim struct {
 	Unit record.Key `json:"unit"`
 	// ShellJob is the Slurm job of a dispatch shell that is training. Run is then the shell's id.
 	ShellJob string `json:"shellJob,omitempty"`
+	// Claimed is when the shell took the root. It tells the shell's job from a later one with the same id.
+	Claimed time.Time `json:"claimed,omitzero"`
 }
 
 // TakenError says who has the root.
@@ -158,7 +160,9 @@ func (l *Look) check(home record.Home, held *claim, run string, key record.Key) 
 		jobs, err := l.view.Jobs("")
 		if err != nil {
 			return fmt.Errorf("cannot tell whether a dispatch shell still uses the checkpoint root %s: %w", held.Root, err)
-		} else if job, listed := jobs[held.ShellJob]; listed && !job.Ended() {
+		}
+		job, listed := jobs[held.ShellJob]
+		if listed && !job.Ended() && (held.Claimed.IsZero() || job.ExistedAt(held.Claimed)) {
 			return &TakenError{Root: held.Root, Run: held.Run, ShellJob: held.ShellJob}
 		}
 		return nil
@@ -190,7 +194,7 @@ func (l *Look) Claim(run *record.Run, key record.Key, root string) error {
 
 // ClaimForShell takes the root for a shell until release is called or its Slurm job ends, or fails with a *TakenError.
 func (l *Look) ClaimForShell(home record.Home, shell, job, root string) (release func(), err error) {
-	path, err := l.take(home, &claim{Root: root, Run: shell, ShellJob: job})
+	path, err := l.take(home, &claim{Root: root, Run: shell, ShellJob: job, Claimed: time.Now()})
 	return func() {
 		if path != "" {
 			_ = record.Write(path, &claim{Root: root, Run: shell}) // it lasts as long as the shell otherwise

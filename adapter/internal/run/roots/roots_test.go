@@ -23,14 +23,19 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-const running = "echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|(null)|'"
+// everyRuns ends a row of squeue with the scripts of all runs, so that one job can stand for the job of each.
+const everyRuns = `"(null)|1|$(printf '%s/job.sbatch ' "$RUNS"/*)|"`
+
+const running = "echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|'" + everyRuns
 
 // newHome also puts an squeue on PATH that runs the given shell text.
 func newHome(t *testing.T, squeue string) record.Home {
 	bin := t.TempDir()
 	must(t, os.WriteFile(bin+"/squeue", []byte("#!/bin/sh\n"+squeue+"\n"), 0o700))
 	t.Setenv("PATH", bin)
-	return record.Home(t.TempDir())
+	home := record.Home(t.TempDir())
+	t.Setenv("RUNS", home.Path("runs"))
+	return home
 }
 
 func queued(t *testing.T, home record.Home, id string) *record.Run {
@@ -103,8 +108,14 @@ func TestAShellHasARootWhileItTrains(t *testing.T) {
 	must(t, take(t, run, "/shared/run"))
 }
 
+func TestAJobWithADeadShellsIDHoldsNoRoot(t *testing.T) {
+	home := newHome(t, fmt.Sprintf("echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|(null)|%d|a.sh|'", time.Now().Add(time.Hour).Unix()))
+	_, err := NewLook(t.Context()).ClaimForShell(home, "shell", "1", "/shared/run")
+	must(t, err, NewLook(t.Context()).Check(home, "/shared/run"))
+}
+
 func TestOneLookTellsUnitsApart(t *testing.T) {
-	home := newHome(t, "echo '1|1|1-2|RUNNING|None|n1|p|N/A|N/A|N/A|(null)|'")
+	home := newHome(t, "echo '1|1|1-2|RUNNING|None|n1|p|N/A|N/A|N/A|'"+everyRuns)
 	run := &record.Run{ID: "sweep", Created: time.Now(), Stages: []record.Stage{{Sweep: plan.Sweep{{Name: "i", Values: []string{"0", "1", "2", "3"}}}}}}
 	must(t, home.ClaimRun(run), run.ClaimRound(1), run.Save(),
 		run.SaveRound(&record.Round{Number: 1, Complete: true, Submissions: []record.Submission{{Indexes: "0-3", Array: true, Job: "1"}}}))

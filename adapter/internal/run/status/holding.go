@@ -1,6 +1,11 @@
 package status
 
-import "dispatch-slurm/adapter/internal/slurm"
+import (
+	"slices"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
+)
 
 // Holding returns the units whose last Slurm job is running now. It is the first of their Queued.
 func (r *Run) Holding() []*Unit {
@@ -19,4 +24,9 @@ func (r *Run) Client() slurm.Client {
 		return slurm.Client{Cluster: r.Rounds[n-1].Cluster}
 	}
 	return slurm.Client{}
+}
+
+// Owns reports whether a Slurm job is provably the run's, in any round.
+func (r *Run) Owns(job slurm.Job) bool {
+	return slices.ContainsFunc(r.Rounds, func(round *record.Round) bool { return r.Record.Owns(round, job) })
 }

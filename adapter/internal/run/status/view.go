@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -81,7 +80,7 @@ func (v *View) Jobs(cluster string) (map[string]slurm.Job, error) {
 
 // latecomer asks about a job that the listing lacks, since it may have been queued a moment after it.
 // Such a job counts as live whatever its state, because its records may not have been read.
-func (v *View) latecomer(q *queue, id string) *slurm.Job {
+func (v *View) latecomer(q *queue, id string, owns func(slurm.Job) bool) *slurm.Job {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	array := slurm.ArrayID(id)
@@ -93,7 +92,7 @@ func (v *View) latecomer(q *queue, id string) *slurm.Job {
 		}
 	}
 	job, found := q.late[id]
-	if !found && q.askedAgain[array] == nil {
+	if !found && q.askedAgain[array] == nil || found && !owns(job) {
 		return nil
 	}
 	if !found || job.Ended() {
@@ -103,7 +102,7 @@ func (v *View) latecomer(q *queue, id string) *slurm.Job {
 }
 
 // accounted asks accounting, once an array. certain says that asking again would not help.
-func (v *View) accounted(q *queue, id string) (job *slurm.Job, certain bool) {
+func (v *View) accounted(q *queue, id string, owns func(slurm.Job) bool) (job *slurm.Job, certain bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if array := slurm.ArrayID(id); q.historyErr == nil && !q.lookedUp[array] {
@@ -115,7 +114,7 @@ func (v *View) accounted(q *queue, id string) (job *slurm.Job, certain bool) {
 		}
 	}
 	// The controller has let the job go, so a row that says that it lives is out of date.
-	if found, ok := q.history[id]; ok && found.Ended() {
+	if found, ok := q.history[id]; ok && found.Ended() && owns(found) {
 		return &found, true
 	}
 	return nil, errors.Is(q.historyErr, slurm.ErrNoAccounting)
@@ -148,18 +147,15 @@ func (in *inspection) word(round *record.Round, id string, written time.Time) *s
 	if q.err != nil {
 		return nil
 	}
+	owns := func(job slurm.Job) bool { return in.run.Owns(round, job) }
 	job, listed := q.jobs[id]
 	if !listed && q.asked.Sub(written) < recent {
-		if late := in.view.latecomer(q, id); late != nil {
+		if late := in.view.latecomer(q, id, owns); late != nil {
 			return late
 		}
 	}
-	// Job ids start again after a reset, and wrap around.
-	if token := job.Token(); strings.HasPrefix(token, "dispatch:") && !strings.HasPrefix(token, in.run.TokenPrefix()) {
-		listed = false
-	}
-	if !listed {
-		found, certain := in.view.accounted(q, id)
+	if !listed || !owns(job) {
+		found, certain := in.view.accounted(q, id, owns)
 		if found == nil {
 			if certain || time.Since(round.Created) > 30*24*time.Hour {
 				in.observe(round, slurm.Job{ID: id, State: forgotten})

@@ -105,7 +105,7 @@ func linger(ctx context.Context, state *Run) {
 	for pause := 20 * time.Millisecond; len(ids) > 0; pause = min(2*pause, time.Second) {
 		jobs, _ := slurm.Client{Cluster: state.Rounds[0].Cluster}.Queue(ctx)
 		if !slices.ContainsFunc(jobs, func(job slurm.Job) bool {
-			return ids[job.ID] && !job.Ended() && (!job.Completing() || time.Since(job.End) < 3*time.Second)
+			return ids[job.ID] && state.Owns(job) && !job.Ended() && (!job.Completing() || time.Since(job.End) < 3*time.Second)
 		}) || !slurm.Pause(ctx, pause) {
 			return
 		}
