@@ -6,6 +6,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/script"
 	"dispatch-slurm/adapter/internal/supervisor"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
 )
 
 // supervise and watch are what jobs run. Users have no need of them.
@@ -30,6 +31,6 @@ func superviseCommand() *cli.Command {
 func watchCommand() *cli.Command {
 	return &cli.Command{
 		Name: "watch", Hidden: true, SkipFlagParsing: true,
-		Action: func(c *cli.Context) error { return supervisor.Watch(c.Args().Slice()) },
+		Action: func(c *cli.Context) error { return watch.Main(c.Args().Slice()) },
 	}
 }

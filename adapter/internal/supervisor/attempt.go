@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,153 +12,87 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
-	"dispatch-slurm/adapter/internal/supervisor/joblog"
-	"dispatch-slurm/adapter/internal/supervisor/shell"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/steps"
+	"dispatch-slurm/adapter/internal/supervisor/task"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
 	"dispatch-slurm/launcher/link"
-	"dispatch-slurm/launcher/proc"
 )
+
+// lastWords is how long a launcher's report may arrive after its exit, and how long its exit may take after its report.
+const lastWords = 2 * time.Second
 
 // attempt is one start of the unit's command.
 type attempt struct {
-	s       *supervisor
-	id, dir string
-	nodes   []string
-	number  int
-	// standing holds the earlier attempts whose finished steps and ranks need not run again.
-	standing []record.Attempt
-	// oldDoneFile is recovery.doneFile as it was before the command, or nil.
-	oldDoneFile os.FileInfo
-	session     shell.Session
-	relay       *joblog.Relay
-	brief       link.Brief
-	// stopping is closed when the attempt has been asked to stop.
-	stopping chan struct{}
-	kill     context.CancelFunc
-	// stepsOwed says that the steps get the save signal from here, and not from Slurm. It is set before stopping is closed.
-	stepsOwed bool
-	// dismissing is closed when the steps no longer want training, and dismissed when its workers are dead.
-	dismissing, dismissed chan struct{}
+	task.Attempt
+	task task.Task
+	// Ending ctx, as kill does, kills the task.
+	ctx  context.Context
+	kill context.CancelFunc
 
-	coordinators map[*link.Conn]bool // those that have yet to give their result
-	result       *link.Result
-	// calls holds the identity of every coordinator so far, and resultOf that of the result's.
-	calls    map[*link.Conn]call
-	resultOf call
-	// loaded says that the call that resumed from a checkpoint has succeeded.
-	loaded bool
-	// verdict is set when the supervisor itself ends the attempt.
-	verdict  *record.Ending
-	deadline time.Time // of the grace
-	// unconfirmed is when a coordinator went without saying that its workers were dead.
-	unconfirmed time.Time
-	// unheard says that Slurm's controller could not be reached when the attempt had ended.
-	unheard bool
+	launchers launchers
+	// request is what the steps are waiting for, or nil.
+	request *event.StepsAsked
+	// held are signals for the user's program that wait for Slurm to say whether they mean more.
+	held []heldSignal
+	// saveForwarded is when the last of those was passed on that is the save signal too.
+	saveForwarded time.Time
+	// quietSince is when the command's silence began to count towards recovery.hangTimeout.
+	quietSince time.Time
+	// graceEnd is zero until the attempt is told to stop.
+	graceEnd time.Time
+
+	// The rest is evidence. exit is nil while the command runs.
+	exit   *recovery.Exit
+	exited time.Time
+	hung   bool
+	signal recovery.Sighting
 }
 
-// outcome is how the command itself ended.
-type outcome struct {
-	code int
-	// ending is set where there is more to say than the code, and step names the step that it is about.
-	ending *record.Ending
-	step   string
-	// aside says that launch train had no part in it.
-	aside bool
+type heldSignal struct {
+	signal   syscall.Signal
+	question int
+	until    time.Time
 }
 
-// mark finds the attempt's processes.
-func (a *attempt) mark() proc.Mark { return proc.Mark{Variable: "DISPATCH_ATTEMPT", Value: a.id} }
-
-// edit changes the attempt's record.
-func (a *attempt) edit(write func(func(*record.Job)), change func(*record.Attempt)) {
-	write(func(job *record.Job) { change(&job.Attempts[len(job.Attempts)-1]) })
+// over reports whether the command has ended, and its launchers have said all that they will.
+func (a *attempt) over() bool {
+	return a.exit != nil && (!a.launchers.training() || a.ctx.Err() != nil)
 }
 
-// attempt runs the command once. When it returns, none of the command's processes is alive on any node.
-func (s *supervisor) attempt(ctx context.Context) *record.Ending {
-	a := s.newAttempt()
-	commandCtx, kill := context.WithCancel(ctx)
-	defer kill()
-	a.kill = kill
-	out := a.run(commandCtx)
-	a.setAside(out)
-	a.confirmStop(ctx)
+func (l *loop) lastAttempt() *record.Attempt { return &l.job.Attempts[len(l.job.Attempts)-1] }
 
-	// Only Slurm can tell a plain command that has finished from one that has saved for a preemption.
-	asked := time.Now()
-	silent := s.monitor.consult(ctx) != nil
-	// Slurm's commands try for long enough to outlast a short cut.
-	a.unheard = silent || time.Since(asked) > max(s.work.Recovery.Lease/2, 3*time.Second)
-	if silent && !s.launches() && out.code == 0 {
-		s.monitor.awaitController(ctx)
-	}
-	ending := a.judge(out, s.journal.read().Ending)
-	if a.spoilsAllocation(ending) {
-		s.monitor.end(ending)
-	}
-	dead := s.watch.lostNodes()
-	s.journal.note(func(job *record.Job) {
-		job.DeadSpares = append(slices.Clone(job.DeadSpares), slices.DeleteFunc(dead, func(node string) bool {
-			return slices.Contains(a.nodes, node) || slices.Contains(job.DeadSpares, node)
-		})...)
-	})
-	a.edit(s.journal.update, func(rec *record.Attempt) {
-		rec.Ending, rec.Step = ending, out.step
-		if result := a.result; result != nil {
-			rec.Ranks, rec.Launch, rec.Loaded = result.Ranks, a.resultName(), a.loaded || out.aside && rec.Progress.ResumedFrom != nil
-			if ending.Reason == result.Reason {
-				rec.Rank, rec.Node = result.Rank, result.Node
-			}
-		}
-		if len(ending.BadNodes) > 0 {
-			rec.Node = cmp.Or(rec.Node, ending.BadNodes[0])
-		}
-	})
-	return ending
-}
-
-func (s *supervisor) newAttempt() *attempt {
-	job := s.journal.read()
-	jobs := recovery.Settle(append(slices.Clone(s.earlier), job))
+// newAttempt records an attempt. offset is the size of the job's output, if that is known.
+func (l *loop) newAttempt(offset int64, known bool) *attempt {
+	jobs := recovery.Settle(append(slices.Clone(l.earlier), l.job))
 	earlier := recovery.Attempts(jobs)
-	standing := recovery.Attempts(slices.DeleteFunc(jobs, func(j record.Job) bool { return j.Turn.Round < s.inputRound }))
-	number := len(earlier) + 1
-	a := &attempt{
-		s: s, id: s.run.UnitID(s.key) + "." + strconv.Itoa(number), dir: s.run.AttemptDir(s.key, number),
-		nodes: recovery.WorkNodes(s.work.Recovery, &job), number: number, standing: standing,
-		stopping: make(chan struct{}), coordinators: map[*link.Conn]bool{}, calls: map[*link.Conn]call{},
-		dismissing: make(chan struct{}), dismissed: make(chan struct{}),
-	}
-	if err := os.MkdirAll(a.dir, 0o700); err != nil {
-		s.warn("attempt %d keeps no logs of its own: %v", number, err)
-	}
-	// A retry tries the newest checkpoint again, since the user may have mended what failed.
-	avoid, avoided := recovery.Fallback(recovery.Attempts(recovery.Settle(s.history())))
+	// What was finished need not run again, unless its input has been made again since.
+	sameInput := recovery.Attempts(slices.DeleteFunc(jobs, func(job record.Job) bool { return job.Turn.Round < l.inputRound }))
+	// Only this round counts, since the user may have mended what failed before a retry.
+	avoid, avoided := recovery.Fallback(recovery.Attempts(recovery.Settle(l.history())))
 	if avoided != nil {
-		s.output.Printf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
+		l.logf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
 	}
-	a.brief = link.Brief{
-		Config: s.work.Launch, Values: s.values, Nodes: a.nodes, Restarts: len(earlier), Dir: a.dir, Avoid: avoid,
-		OwnSince: recovery.OwnSince(earlier), Wrap: s.wrapping.Argv, Srun: s.wrapping.Srun,
-		Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
+	number, nodes := len(earlier)+1, recovery.WorkNodes(l.work.Recovery, &l.job)
+	a := &attempt{quietSince: time.Now(), launchers: newLaunchers(sameInput), Attempt: task.Attempt{
+		Number: number, ID: l.unitID + "." + strconv.Itoa(number), DoneSteps: steps.Done(sameInput), Shrunk: l.job.Shrunk,
+		Brief: link.Brief{
+			Nodes: nodes, Restarts: len(earlier), Avoid: avoid,
+			OwnSince: recovery.OwnSince(earlier), Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
+		},
+	}}
+	a.ctx, a.kill = context.WithCancel(l.ctx)
+	if !known && len(l.job.Attempts) > 0 {
+		offset = l.lastAttempt().OutputOffset
 	}
-	a.session = s.session.With("DISPATCH_ATTEMPT="+a.id, "DISPATCH_NODES="+strings.Join(a.nodes, ","))
-	var doneFile string
-	if doneFile, a.oldDoneFile = a.doneFile(); a.oldDoneFile != nil && number == 1 {
-		s.warn("%s (recovery.doneFile) exists already, so exit 0 will count as finished; remove it if it is an earlier run's", doneFile)
-	}
-	s.output.Flush()
-	position, _ := s.output.Places()
-	s.output.Printf("attempt %d of %s starts in Slurm job %s on %s", number, s.run.UnitID(s.key), s.id, summarize(a.nodes))
-	s.journal.update(func(job *record.Job) {
-		job.Phase = "running"
-		job.Attempts = append(job.Attempts, record.Attempt{
-			Number: number, ID: a.id, Nodes: a.nodes, Start: time.Now(), OutputOffset: position.Offset, Avoided: avoided,
-		})
+	l.logf("attempt %d of %s starts in Slurm job %s on %s", number, l.unitID, l.job.SlurmJob, summarize(nodes))
+	l.job.Phase = "running"
+	l.job.Attempts = append(l.job.Attempts, record.Attempt{
+		Number: number, ID: a.ID, Nodes: nodes, Start: time.Now(), OutputOffset: max(offset, l.job.Output.Offset), Avoided: avoided,
 	})
+	l.save()
 	return a
 }
 
@@ -170,173 +103,201 @@ func summarize(nodes []string) string {
 	return strings.Join(nodes, ", ")
 }
 
-// run starts the command, and serves it until it has ended.
-func (a *attempt) run(ctx context.Context) outcome {
-	s := a.s
-	links, err := listen(ctx)
-	if err == nil {
-		a.relay, err = s.output.Relay()
-	}
-	if err == nil {
-		err = a.hideSpares()
-	}
-	if err != nil {
-		return outcome{ending: badConfig(err)}
-	}
-	a.session = a.session.With(link.AddressVariable + "=" + links.address)
-	s.signalled.Store(nil)
-	s.watch.begin(a)
-	// A signal from before the attempt would kill a program that has yet to set its handler.
-	for len(s.monitor.forwarded) > 0 {
-		<-s.monitor.forwarded
-	}
-	done := make(chan outcome, 1)
-	go func() { done <- a.command(ctx) }()
-
-	started := time.Now()
-	ticker := time.NewTicker(min(time.Second, cmp.Or(s.work.Recovery.HangTimeout/10, time.Second)))
-	defer ticker.Stop()
-	var graceOver <-chan time.Time
-	dismissing, dismissed := a.dismissing, a.dismissed
-	for out := (*outcome)(nil); ; {
-		if dismissing == nil && dismissed != nil && len(a.coordinators) == 0 {
-			close(dismissed)
-			dismissed = nil
-		}
-		// A coordinator's last words can arrive after its exit.
-		if out != nil && (len(a.coordinators) == 0 || ctx.Err() != nil) {
-			return *out
-		}
-		select {
-		case ended := <-done:
-			out = &ended
-			if !a.isStopping() {
-				graceOver = time.After(2 * time.Second)
-			}
-		case event := <-links.events:
-			a.onLink(event)
-			started = time.Now() // silence under a launcher is the launcher's to judge
-			if a.isStopping() && len(a.coordinators) == 0 && len(s.work.Steps) > 0 {
-				graceOver = time.After(time.Until(a.deadline))
-			}
-		case <-dismissing:
-			dismissing = nil
-			for conn := range a.coordinators {
-				_ = conn.Send(link.Order{}) // one that has gone is noticed by its reader
-			}
-		case i := <-s.monitor.interruptions:
-			a.interrupt(ctx, i)
-			// A coordinator keeps the grace itself, and then waits for its agents' word.
-			graceOver = time.After(time.Until(a.deadline))
-			if len(a.coordinators) > 0 {
-				graceOver = time.After(time.Until(a.deadline) + s.work.Recovery.Lease + 10*time.Second)
-			}
-		case <-graceOver:
-			a.kill()
-		case sig := <-s.monitor.forwarded:
-			// The job's own --signal, or scancel -b -s, is meant for the user's program.
-			if len(a.coordinators) == 0 && !s.launches() {
-				s.signalled.Store(&sighting{unix.SignalName(sig.(syscall.Signal)), time.Now()})
-				a.mark().Signal(sig.(syscall.Signal))
-			}
-		case node := <-s.watch.lost:
-			if slices.Contains(a.nodes, node) && len(a.coordinators) == 0 && !s.launches() {
-				a.end(ending(record.NodeLost, exit.Interrupted, "node %s was silent for %s", node, s.work.Recovery.Lease))
-			}
-		case <-ticker.C:
-			a.checkHang(started)
-		}
-	}
+// launcherInCharge reports whether it is a launcher's business to signal the workers, and to find hangs and lost nodes.
+func (l *loop) launcherInCharge() bool {
+	return l.work.OnlyLaunches() || l.attempt.launchers.training()
 }
 
-func (a *attempt) isStopping() bool { return !a.deadline.IsZero() }
-
-// end kills the command for a reason of the supervisor's own.
-func (a *attempt) end(verdict *record.Ending) {
-	a.verdict = cmp.Or(a.verdict, verdict)
-	a.kill()
-}
-
-func (a *attempt) checkHang(started time.Time) {
-	last := a.relay.LastOutput()
-	if a.s.launches() || len(a.coordinators) > 0 {
+// tendAttempt kills the command when its time is up, or when it has hung or lost a node.
+func (l *loop) tendAttempt() {
+	a := l.attempt
+	if a == nil || a.ctx.Err() != nil {
 		return
 	}
-	a.edit(a.s.journal.note, func(rec *record.Attempt) { rec.Progress.LastOutput = last })
-	if timeout := a.s.work.Recovery.HangTimeout; timeout > 0 && min(time.Since(last), time.Since(started)) > timeout && !a.isStopping() {
-		a.end(ending(record.Hung, exit.Interrupted, "the command printed nothing for %s (recovery.hangTimeout)", timeout))
+	if l.passed(l.killTime()) {
+		a.kill()
 	}
-}
-
-// interrupt gives every program the save signal once: from its launcher, from Slurm, or from here.
-func (a *attempt) interrupt(ctx context.Context, i interruption) {
-	first := !a.isStopping()
-	if deadline := time.Now().Add(i.grace); first || deadline.Before(a.deadline) {
-		a.deadline = deadline
-	}
-	name := a.s.work.Signal.Name
-	if first {
-		a.stepsOwed = i.grace > 0 && !i.ending && (name != "TERM" || !i.stepsTold)
-		close(a.stopping)
-		a.s.journal.update(func(job *record.Job) { job.Phase = "stopping" })
-	}
-	for conn := range a.coordinators {
-		_ = conn.Send(link.Order{Grace: i.grace, Delivered: i.ending}) // one that has gone is noticed by its reader
-	}
-	if !first || i.grace == 0 {
+	l.forwardSignals()
+	if l.phase == confirming || l.launcherInCharge() {
 		return
 	}
-	training := len(a.coordinators) > 0
-	if !training && a.s.launches() && a.result == nil { // no worker has started
+	if len(l.lostNodes()) > 0 {
 		a.kill()
 		return
 	}
-	if cause := a.s.journal.read().Ending; cause != nil && !training {
-		a.s.output.Printf("%s; the command has %s after SIG%s", cause.Message, i.grace.Round(time.Second), name)
+	if last := a.task.LastOutput(); !last.IsZero() {
+		l.lastAttempt().Progress.LastOutput, a.quietSince = last, latest(last, a.quietSince)
 	}
-	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
-	if !training && (name != "TERM" || !i.ending || a.s.round.Site.Proctrack == "cgroup") {
-		for _, script := range a.mark().Signal(unix.SignalNum("SIG" + name)) {
-			a.s.output.Printf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
-		}
-	}
-	if a.stepsOwed {
-		// The agents' step is the coordinator's to signal, and a server must be there while its clients save.
-		go a.signalSteps(ctx, func(step plan.Step) bool { return !step.Background }, !training)
+	if timeout := l.work.Recovery.HangTimeout; timeout > 0 && l.phase == running && l.passed(a.quietSince.Add(timeout)) {
+		a.hung = true
+		a.kill()
 	}
 }
 
-// confirmStop returns when none of the attempt's processes can be alive, after what is left of any grace.
-func (a *attempt) confirmStop(ctx context.Context) {
-	s := a.s
-	if len(a.coordinators) > 0 {
-		a.unconfirmed = time.Now()
+// killTime returns when whatever is left of the attempt is killed, or zero if no end is in sight.
+func (l *loop) killTime() time.Time {
+	a := l.attempt
+	switch {
+	case a.graceEnd.IsZero() && a.exit == nil:
+		return time.Time{}
+	case a.graceEnd.IsZero():
+		return a.exited.Add(lastWords)
+	case a.launchers.training():
+		// A launcher keeps the grace itself, and then waits for its agents to answer or for their lease to run out.
+		return a.graceEnd.Add(l.work.Recovery.Lease + 10*time.Second)
 	}
-	// The launcher's result vouches for its workers, and it starts nothing else.
-	if !s.launches() || a.result == nil {
-		// A shell may have ended while the programs that it put in the background are still saving.
-		for time.Now().Before(a.deadline) && a.verdict == nil && !s.launches() && a.mark().Alive() {
-			select {
-			case i := <-s.monitor.interruptions:
-				a.interrupt(ctx, i)
-			case <-time.After(100 * time.Millisecond):
-			}
+	return latest(a.graceEnd, a.launchers.finished.Add(lastWords))
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// stopAttempt gives every program the save signal once: from its launcher, from Slurm, or from the task. A later order
+// can only shorten the grace. noticed is when the order's cause was.
+func (l *loop) stopAttempt(order recovery.StopOrder, noticed time.Time) {
+	a := l.attempt
+	first := a.graceEnd.IsZero()
+	if end := time.Now().Add(order.Grace); first || end.Before(a.graceEnd) {
+		a.graceEnd = end
+	}
+	a.launchers.order(link.Order{Grace: order.Grace, Delivered: order.JobEnding})
+	if !first || l.phase != running {
+		return
+	}
+	l.phase, l.job.Phase = stopping, "stopping"
+	l.save()
+	stop := task.Stop{StopOrder: order, Training: a.launchers.training(), Forwarded: a.saveForwarded.After(noticed)}
+	if l.work.OnlyLaunches() && len(a.launchers.calls) == 0 {
+		a.kill() // no worker has started
+		return
+	}
+	if order.Grace == 0 {
+		return
+	}
+	if l.job.Ending != nil && !l.launcherInCharge() {
+		l.logf("%s; the command has %s after SIG%s", l.job.Ending.Message, order.Grace.Round(time.Second), l.work.Signal.Name)
+	}
+	command := a.task
+	l.background(func(*world) event.Event {
+		command.Save(stop)
+		return nil
+	})
+}
+
+// holdSignal keeps a signal for the user's program until a question has been answered, since it may be the start of a
+// preemption, which brings a save signal of its own. One that comes between attempts is dropped, or it would kill a
+// program that has yet to set its handler.
+func (l *loop) holdSignal(signal syscall.Signal, question int) {
+	if l.phase == running {
+		l.attempt.held = append(l.attempt.held, heldSignal{signal, question, time.Now().Add(answerDelay)})
+	}
+}
+
+func (l *loop) forwardSignals() {
+	a := l.attempt
+	for len(a.held) > 0 && (l.view.returned >= a.held[0].question || l.passed(a.held[0].until)) {
+		signal, command := a.held[0].signal, a.task
+		a.held = a.held[1:]
+		if l.phase != running || l.isEnding() || l.launcherInCharge() {
+			continue
 		}
-		if !s.killAll(ctx, a.mark()) {
-			a.verdict = ending(record.NodeLost, exit.Interrupted, "processes on node %s cannot be killed", s.journal.read().Nodes[0])
+		a.signal = recovery.Sighting{Name: unix.SignalName(signal), At: time.Now()}
+		if a.signal.Name == "SIG"+l.work.Signal.Name {
+			a.saveForwarded = a.signal.At
+		}
+		l.background(func(*world) event.Event {
+			command.Forward(signal)
+			return nil
+		})
+	}
+}
+
+// stepsSignalled may be the start of a preemption's grace, of which Slurm tells the steps alone.
+func (l *loop) stepsSignalled(e event.StepsSignalled) {
+	if l.attempt != nil {
+		l.attempt.signal = recovery.Sighting{Name: e.Name, At: time.Now()}
+	}
+	l.view.askAgain = true
+}
+
+func (l *loop) nodeLost(e event.NodeLost) { l.lost = append(l.lost, e.Node) }
+
+// lostNodes returns those of the attempt's nodes that the watchers have given up on.
+func (l *loop) lostNodes() (lost []string) {
+	for _, node := range l.lost {
+		if slices.Contains(l.attempt.Brief.Nodes, node) {
+			lost = append(lost, node)
 		}
 	}
-	if lost := s.watch.end(ctx, a); len(lost) > 0 && !s.launches() && (a.verdict == nil || a.verdict.Reason == record.NodeLost) {
-		a.verdict = ending(record.NodeLost, exit.Interrupted, "node %s was silent for %s", strings.Join(lost, ", "), s.work.Recovery.Lease)
-		a.verdict.BadNodes = lost
+	return lost
+}
+
+func (l *loop) commandExited(e event.CommandExited) {
+	l.attempt.exit, l.attempt.exited = &e.Exit, time.Now()
+}
+
+func (l *loop) stepsAsked(e event.StepsAsked) { l.attempt.request = &e }
+
+func (l *loop) answerSteps(e event.StepsAsked) bool {
+	switch e.Request {
+	case event.WasStopped:
+		if !l.consult() {
+			l.awaitController()
+		}
+		return l.evidence().StoppedBy(false) != nil
+	case event.RecordSuccess:
+		l.lastAttempt().DoneSteps = slices.Concat(l.lastAttempt().DoneSteps, []string{e.Step})
+		l.commit(commitPatience)
+	case event.KillTraining:
+		a := l.attempt
+		a.launchers.order(link.Order{})
+		l.awaitWithin(l.work.Recovery.Lease, func() bool { return !a.launchers.training() || a.ctx.Err() != nil })
 	}
-	if lease := s.work.Recovery.Lease; !a.unconfirmed.IsZero() {
-		s.output.Printf("the launcher did not say that its workers had stopped; waiting %s for their lease to run out", lease)
-		time.Sleep(time.Until(a.unconfirmed.Add(lease + leaseMargin(lease))))
+	return true
+}
+
+// clearAway returns when none of the attempt's processes can be alive, after what is left of any grace.
+func (l *loop) clearAway() recovery.Remains {
+	a := l.attempt
+	if a.graceEnd.IsZero() {
+		a.kill()
 	}
-	if a.relay != nil && s.launches() {
-		a.relay.Close(20 * time.Millisecond) // its srun may hold the pipe for a while
-	} else if a.relay != nil {
-		a.relay.Close(5 * time.Second)
+	a.launchers.abandon()
+	command, reported := a.task, a.launchers.result != nil
+	remains := call(l, func() recovery.Remains { return command.Confirm(reported) })
+	a.kill()
+	if lease, since := l.work.Recovery.Lease, a.launchers.unconfirmed; !since.IsZero() {
+		l.logf("the launcher did not say that its workers had stopped; waiting %s for their lease to run out", lease)
+		l.sleep(time.Until(since.Add(lease + watch.Margin(lease))))
 	}
+	return remains
+}
+
+// evidence returns what the loop itself knows of the attempt.
+func (l *loop) evidence() recovery.Evidence {
+	a, now := l.attempt, time.Now()
+	return recovery.Evidence{
+		Work: l.work, Now: now, SlurmJob: l.job.SlurmJob, BatchNode: l.job.Nodes[0], Nodes: a.Brief.Nodes,
+		Exit: *cmp.Or(a.exit, &recovery.Exit{}), Result: a.launchers.result, Hung: a.hung, Lost: l.lostNodes(), Signal: a.signal,
+		JobEnding: l.job.Ending, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
+	}
+}
+
+func (l *loop) recordVerdict(verdict recovery.Verdict) {
+	a, recorded := l.attempt, l.lastAttempt()
+	recorded.Ending, recorded.Step, recorded.Node, recorded.Rank = verdict.Ending, a.exit.Step, verdict.Node, verdict.Rank
+	if result := a.launchers.result; result != nil {
+		recorded.Ranks, recorded.Launch = result.Ranks, a.launchers.resultName()
+		recorded.Loaded = a.launchers.loaded || a.exit.NotFromTraining && recorded.Progress.ResumedFrom != nil
+	}
+	for _, node := range l.lost {
+		if !slices.Contains(a.Brief.Nodes, node) && !slices.Contains(l.job.DeadSpares, node) {
+			l.job.DeadSpares = append(l.job.DeadSpares, node)
+		}
+	}
+	l.save()
 }

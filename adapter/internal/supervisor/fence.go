@@ -1,65 +1,99 @@
 package supervisor
 
 import (
-	"context"
+	"cmp"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
 )
 
-// fenceTick is how often a lease is renewed and checked.
-func fenceTick(lease time.Duration) time.Duration { return lease / 8 }
+// markerDelay is how long a cancel's marker waits for scancel. dispatch cancel calls that next, and its TERM would be
+// the workers' second signal.
+const markerDelay = 5 * time.Second
 
-// leaseMargin is how long after a lease has run out its holder's processes are taken to be dead.
-func leaseMargin(lease time.Duration) time.Duration { return min(lease/4, 2*time.Second) }
-
-// fence stops this job's work when another may be taking over. Slurm cannot signal a node that it has
-// lost, and starts the standby all the same.
+// fence stops this job's work when another job may be taking over. Slurm cannot signal a node that it has lost, and
+// starts the standby all the same.
 //
-// A successor claims its turn and waits a lease before it starts anything. So this job may go on as long
-// as, within the last lease, either the file system has shown no such claim or the controller has called
-// the job running. An outage of only one of the two therefore stops nothing.
-func (s *supervisor) fence(ctx context.Context) {
-	lease := s.work.Recovery.Lease
-	tick := fenceTick(lease)
-	var looked atomic.Pointer[time.Time]
-	looked.Store(new(time.Now()))
-	stop := func(message string) {
-		s.monitor.end(ending(record.NodeLost, exit.Interrupted, "the batch node of Slurm job %s %s", s.id, message))
-		s.monitor.interrupt(interruption{ending: true})
+// A successor claims its turn, and then waits a lease before it starts anything. So this job may go on as long as,
+// within the last lease, either the disk has shown no such claim or the controller has answered. An outage of only one
+// of the two therefore stops nothing.
+type fence struct {
+	// lease is nil until the job takes the work over.
+	lease *watch.Lease
+	// started counts the looks at the disk, and finished is the latest that has returned.
+	started, finished int
+	nextLook          time.Time
+	// lastSeen is when the latest look began that could read the disk.
+	lastSeen time.Time
+
+	superseded bool // a later job has claimed its turn
+	markerSeen bool // dispatch cancel has marked the unit
+}
+
+func (l *loop) tendFence() {
+	f, interval := &l.fence, watch.Interval(l.work.Recovery.Lease)
+	if f.lease == nil || !l.passed(cmp.Or(f.nextLook, time.Now())) {
+		return
 	}
-	go func() {
-		for ticker := time.Tick(tick); ctx.Err() == nil; <-ticker {
-			began := time.Now()
-			turns, err := s.run.Turns(s.key)
-			if slices.ContainsFunc(turns, func(turn record.Turn) bool { return turn.Compare(s.turn) > 0 }) {
-				stop("was written off, and the next job has taken over")
-				return
-			}
-			if err == nil && slices.Contains(turns, s.turn) {
-				looked.Store(&began)
-			}
-			s.monitor.checkMarker()
-		}
-	}()
-	last, awake := time.Now(), time.Now()
-	for ticker := time.Tick(tick); ctx.Err() == nil; last = time.Now() {
-		// A job that was suspended needs a moment to ask again.
-		if <-ticker; time.Since(last) > lease/2 {
-			awake = time.Now().Add(-lease / 2)
-		}
-		s.monitor.mu.Lock()
-		sure := slices.MaxFunc([]time.Time{*looked.Load(), s.monitor.answered, awake}, time.Time.Compare)
-		s.monitor.mu.Unlock()
-		if time.Since(*looked.Load()) > 2*tick {
-			s.monitor.nudge()
-		}
-		if standby := s.journal.read().Standby; time.Since(sure) > lease && standby != nil && standby.Job != "" {
-			stop("was cut off from both Slurm and the file system")
-			return
-		}
+	now := time.Now()
+	f.nextLook = now.Add(interval)
+	l.passed(f.nextLook)
+	if f.finished == f.started {
+		l.startLook()
 	}
+	if now.Sub(f.lastSeen) > 2*interval && !l.view.asking() {
+		l.ask()
+	}
+	if f.lease.Expired(now) && l.standby.mayExist() {
+		l.fenceOff("was cut off from both Slurm and the file system")
+	}
+}
+
+func (l *loop) startLook() {
+	l.fence.started++
+	seen := event.DiskSeen{Look: l.fence.started, Began: time.Now()}
+	l.background(func(w *world) event.Event {
+		seen.Turns, seen.Cancelled = w.disk.Look()
+		return seen
+	})
+}
+
+// lookAtDisk waits for a new look.
+func (l *loop) lookAtDisk(patience time.Duration) {
+	l.startLook()
+	look := l.fence.started
+	l.awaitWithin(patience, func() bool { return l.fence.finished >= look })
+}
+
+func (l *loop) diskSeen(e event.DiskSeen) {
+	f := &l.fence
+	f.finished = max(f.finished, e.Look)
+	if slices.ContainsFunc(e.Turns, func(turn record.Turn) bool { return turn.Compare(l.job.Turn) > 0 }) {
+		f.superseded = true
+		l.fenceOff("was written off, and the next job has taken over")
+	} else if slices.Contains(e.Turns, l.job.Turn) {
+		f.lastSeen = e.Began
+		f.renew(e.Began)
+	}
+	if e.Cancelled != nil && !f.markerSeen {
+		f.markerSeen = true
+		l.end(e.Cancelled)
+		l.stopAt(time.Now().Add(markerDelay), recovery.StopOrder{Grace: l.own.AfterTerm().Grace})
+	}
+}
+
+func (f *fence) renew(from time.Time) {
+	if f.lease != nil {
+		f.lease.Renew(from)
+	}
+}
+
+// fenceOff ends the job with no time for a save, since the next job may be about to write the same checkpoints.
+func (l *loop) fenceOff(why string) {
+	l.end(recovery.Interruption(record.NodeLost, "the batch node of Slurm job %s %s", l.job.SlurmJob, why))
+	l.stop(recovery.StopOrder{JobEnding: true})
 }

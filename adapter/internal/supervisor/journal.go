@@ -1,121 +1,104 @@
 package supervisor
 
 import (
-	"context"
-	"os"
-	"path/filepath"
+	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/supervisor/joblog"
+	"dispatch-slurm/adapter/internal/supervisor/event"
 )
 
 const (
-	// heartbeat is how often the record is written when nothing has happened.
-	heartbeat = 15 * time.Second
-	// commitPatience bounds the wait for a disk that hangs.
+	// commitPatience bounds the wait for a record that the job can go on without.
 	commitPatience = 20 * time.Second
-	// reserveSize is the room that is set aside for the records that matter most.
-	reserveSize = 128 << 10
+	mostWarnings   = 20
 )
 
-// journal holds this job's record, and writes it on a goroutine of its own: a disk that is full or hangs
-// must not keep the supervisor from stopping its workers.
+// journal is how far the job's record has reached the disk. It is written in the background, one write at a time,
+// so that a disk that is full or hangs never keeps the supervisor from stopping its workers.
 type journal struct {
-	path   string
-	output *joblog.Log
-	dirty  chan chan struct{} // a request to write, with a channel to close afterwards or nil
-
-	mu      sync.Mutex
-	job     record.Job
-	failing bool
+	// Each of these numbers a change: the latest, the latest that is awaited, the latest that a write has been started
+	// for, and the latest that has been written or has failed to be.
+	changed, awaited, started, settled int
+	failing                            bool
 }
 
-func newJournal(path string, job record.Job, output *joblog.Log) *journal {
-	return &journal{path: path, job: job, output: output, dirty: make(chan chan struct{}, 1)}
-}
-
-// read returns a copy of the record. What it points to is never changed.
-func (j *journal) read() record.Job {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	job := j.job
+// snapshot returns a copy of the record for the disk. What else it points to is never changed.
+func (l *loop) snapshot() record.Job {
+	l.job.Updated = time.Now()
+	job := l.job
 	job.Attempts = slices.Clone(job.Attempts)
 	return job
 }
 
-// note changes the record, and leaves the writing to the next heartbeat.
-func (j *journal) note(change func(*record.Job)) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	change(&j.job)
+// save has the record written soon. A change that is not saved waits for the next heartbeat.
+func (l *loop) save() { l.journal.changed++ }
+
+// commit waits until the record has been written, or has failed to be.
+func (l *loop) commit(patience time.Duration) {
+	l.save()
+	change := l.journal.changed
+	l.journal.awaited = change
+	l.awaitWithin(patience, func() bool { return l.journal.settled >= change })
 }
 
-// update changes the record, and has it written soon.
-func (j *journal) update(change func(*record.Job)) {
-	j.note(change)
-	select {
-	case j.dirty <- nil:
-	default:
-	}
-}
-
-// commit changes the record, and waits until it has been written or has failed to be.
-func (j *journal) commit(change func(*record.Job)) {
-	j.note(change)
-	written, timeout := make(chan struct{}), time.After(commitPatience)
-	select {
-	case j.dirty <- written:
-	case <-timeout:
+func (l *loop) tendJournal() {
+	j := &l.journal
+	if l.phase == waking || j.started > j.settled {
 		return
 	}
-	select {
-	case <-written:
-	case <-timeout:
+	if j.changed == j.settled && l.passed(l.job.Updated.Add(record.Heartbeat)) {
+		l.save()
+	}
+	if j.changed > j.settled {
+		job, change, awaited := l.snapshot(), j.changed, j.awaited > j.settled
+		j.started = change
+		l.background(func(w *world) event.Event {
+			return event.RecordWritten{Change: change, Err: w.disk.Write(job, awaited)}
+		})
 	}
 }
 
-func (j *journal) write() error {
-	j.note(func(job *record.Job) { job.Updated = time.Now() })
-	job := j.read()
-	return record.Write(j.path, &job)
+func (l *loop) recordWritten(e event.RecordWritten) {
+	if e.Err != nil && !l.journal.failing {
+		warning := fmt.Sprintf("the record could not be written from %s on, and logs may have gaps: %v", time.Now().Format(time.DateTime), e.Err)
+		l.logf("warning: %s; the work goes on", warning)
+		l.job.Warnings = slices.Concat(l.job.Warnings[:min(len(l.job.Warnings), mostWarnings-1)], []string{warning})
+	}
+	l.journal.settled, l.journal.failing = e.Change, e.Err != nil
 }
 
-func (j *journal) run(ctx context.Context) {
-	reserve, reserved := filepath.Join(filepath.Dir(j.path), "reserve"), false
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for {
-		var written chan struct{}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		case written = <-j.dirty:
-		}
-		err := j.write()
-		// While workers run, their logs would take the room at once.
-		if phase := j.read().Phase; reserved && (phase == "ended" || err != nil && written != nil) {
-			reserved = os.Remove(reserve) != nil
-			if err != nil {
-				err = j.write()
-			}
-		} else if !reserved && err == nil && written == nil && phase == "running" {
-			reserved = true
-			_ = os.WriteFile(reserve, make([]byte, reserveSize), 0o600) // whatever fits is of use
-		}
-		if err != nil && !j.failing {
-			warning := "the record could not be written from " + time.Now().Format(time.DateTime) + " on, and logs may have gaps: " + err.Error()
-			j.output.Printf("warning: %s; the work goes on", warning)
-			j.note(func(job *record.Job) {
-				job.Warnings = append(job.Warnings[:min(len(job.Warnings), 19):min(len(job.Warnings), 19)], warning)
-			})
-		}
-		j.failing = err != nil
-		if written != nil {
-			close(written)
-		}
+// warnf records a fault that does not stop the work.
+func (l *loop) warnf(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	if !slices.Contains(l.job.Warnings, warning) && len(l.job.Warnings) < mostWarnings {
+		l.job.Warnings = append(l.job.Warnings, warning)
+		l.logf("warning: %s", warning)
+		l.save()
+	}
+}
+
+func (l *loop) outputMoved(e event.OutputMoved) {
+	l.job.Output, l.job.Error = e.Stdout, e.Stderr
+	l.save()
+}
+
+// sealOutput records where this job's part ends in files that other runs may append to.
+func (l *loop) sealOutput() {
+	job := l.snapshot()
+	if callWorld(l, func(w *world) bool { return w.disk.SealOutput(&job) }) {
+		l.job.Output, l.job.Error = job.Output, job.Error
+		l.commit(commitPatience)
+	}
+}
+
+func (l *loop) rememberBadNodes(ending *record.Ending) {
+	if len(ending.BadNodes) == 0 {
+		return
+	}
+	disk := l.disk
+	if err, _ := callWithin(l, diskDelay, func() error { return disk.RememberBadNodes(ending) }); err != nil {
+		l.logf("cannot remember the bad node: %v", err)
 	}
 }

@@ -1,235 +1,175 @@
 package supervisor
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"dispatch-slurm/adapter/internal/run/badnodes"
-	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/event"
 )
 
-// standby is the Slurm job that follows this one.
+const firstStandbyDelay = 15 * time.Second
+
+// standby is the Slurm job that follows this one. One call at a time queues or cancels it, so that a cancel finds a
+// job that was being queued.
 type standby struct {
-	s *supervisor
-	// mu is held across sbatch, so that a cancel finds the job that is being queued.
-	mu        sync.Mutex
-	order     queue.Order
-	id        string
-	uncertain bool // a job may exist under the token
-	unwanted  bool
-	keptOff   bool // it cannot land on the nodes that this job has lost
+	id string
+	// after names the jobs that it waits for, beside this one.
+	after []string
+	// wanted has it queued, and tried again if Slurm refuses. dropped has it cancelled, and is final.
+	wanted, dropped bool
+	// busy says that a call is under way, and cancelDue that a cancel has yet to be tried.
+	busy, cancelDue bool
+	// err is why the last try failed. The next comes at retryAt, after twice the delay of the one before.
+	err     error
+	retryAt time.Time
+	delay   time.Duration
+	// uncertain says that a try may have queued it although Slurm has not said so.
+	uncertain bool
+	// keptOff says that it cannot land on the nodes that this job has lost.
+	keptOff bool
 }
 
-func newStandby(s *supervisor) *standby { return &standby{s: s} }
+func (s *standby) settled() bool { return !s.busy && !s.cancelDue }
 
-// start queues the standby beside the work, and keeps trying if the site refuses it.
-func (b *standby) start(ctx context.Context) {
-	go func() {
-		for pause := 15 * time.Second; ; pause = min(2*pause, 10*time.Minute) {
-			err := b.queue(ctx, nil)
-			if err != nil && pause == 15*time.Second && ctx.Err() == nil {
-				b.s.output.Printf("warning: the unit is unprotected, since its standby could not be queued: %v; the work goes on", err)
-			}
-			if err == nil || !slurm.Pause(ctx, pause) {
-				return
+func (s *standby) mayExist() bool { return s.id != "" || s.uncertain || s.busy }
+
+func (l *loop) tendStandby() {
+	switch s := &l.standby; {
+	case s.busy:
+	case s.cancelDue:
+		s.cancelDue = false
+		if s.mayExist() {
+			l.cancelStandby()
+		}
+	case s.wanted && s.id == "" && l.phase < handingOver && l.passed(cmp.Or(s.retryAt, time.Now())):
+		l.queueStandby()
+	}
+}
+
+func (l *loop) queueStandby() {
+	if l.standby.dropped || l.standby.id != "" {
+		return
+	}
+	l.standby.busy = true
+	uncertain, after, avoid := l.standby.uncertain, l.standby.after, recovery.BadNodes(l.history()...)
+	l.background(func(w *world) event.Event {
+		if uncertain {
+			id, err := w.slurm.FindStandby(w.ctx)
+			if err != nil {
+				return event.StandbyQueued{Err: fmt.Errorf("%w; %w", err, slurm.ErrUncertain)}
+			} else if id != "" {
+				return event.StandbyQueued{Job: id}
 			}
 		}
-	}()
+		return w.slurm.QueueStandby(w.ctx, after, avoid)
+	})
 }
 
-// queue submits the next job, unless that has been done. It wakes after this job and the others named.
-func (b *standby) queue(ctx context.Context, after []string) error {
-	s := b.s
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.id != "" || b.unwanted {
+func (l *loop) standbyQueued(e event.StandbyQueued) {
+	s := &l.standby
+	s.busy, s.id, s.err, s.uncertain = false, e.Job, e.Err, errors.Is(e.Err, slurm.ErrUncertain)
+	recorded := record.Standby{Job: e.Job, Exclude: e.Exclude}
+	if e.Err != nil {
+		if s.delay == 0 && s.wanted && l.phase < handingOver {
+			l.logf("warning: the unit is unprotected, since its standby could not be queued: %v; the work goes on", e.Err)
+		}
+		s.delay = min(max(2*s.delay, firstStandbyDelay), 10*time.Minute)
+		s.retryAt, recorded.Error = time.Now().Add(s.delay), e.Err.Error()
+	}
+	l.job.Standby = &recorded
+	l.save()
+	l.startLook() // a dispatch cancel that ran meanwhile has missed this job
+}
+
+// queueStandbyNow returns nil when the standby is queued, or has been dropped.
+func (l *loop) queueStandbyNow() error {
+	l.await(l.standby.settled)
+	l.queueStandby()
+	l.await(l.standby.settled)
+	if l.standby.dropped {
 		return nil
 	}
-	err := b.submit(ctx, after)
-	standby := &record.Standby{Job: b.id, Exclude: b.order.Submission.Exclude}
-	if err != nil {
-		standby.Error = err.Error()
-	}
-	s.journal.update(func(job *record.Job) { job.Standby = standby })
-	s.monitor.checkMarker()
-	return err
+	return l.standby.err
 }
 
-func (b *standby) submit(ctx context.Context, after []string) error {
-	s := b.s
-	order := nextOrder(s.run, s.round, s.key, s.turn, s.submitEnv).Avoiding(ctx, s.client, b.badNodes())
-	order.Dependency = queue.AfterAny(append(after, s.id))
-	if s.stage.Limited() {
-		// A job outside the array escapes its limit. So it waits for the stage's arrays, and then in one of
-		// maxParallel lanes, in each of which singleton lets one job run.
-		arrays, err := b.arrays(ctx)
-		if err != nil {
-			return err
+// dropStandby has the standby taken out of the queue. One that escapes finds the unit ended, and does nothing.
+func (l *loop) dropStandby() { l.standby.dropped, l.standby.cancelDue = true, true }
+
+func (l *loop) cancelStandby() {
+	l.standby.busy = true
+	id, next := l.standby.id, l.job.Turn.Next()
+	l.background(func(w *world) event.Event {
+		if id == "" {
+			id, _ = w.slurm.FindStandby(w.ctx)
 		}
-		order.JobName = fmt.Sprintf("%s.%s.%d", s.run.ID, record.FileName(s.key.Stage), s.key.Index%s.stage.MaxParallel)
-		order.Dependency = queue.AfterAny(slices.Concat(after, []string{s.id}, arrays)) + ",singleton"
-	}
-	var id string
-	var err error
-	if b.uncertain {
-		id, err = s.client.FindToken(ctx, order.Submission.Token)
-	}
-	if id == "" && err == nil {
-		var receipt slurm.Receipt
-		receipt, err = s.client.Submit(ctx, order.Request(), 0)
-		id, b.uncertain = receipt.ID, errors.Is(err, slurm.ErrUncertain)
-	}
-	if err != nil {
-		return err
-	}
-	b.order, b.id = order, order.Submission.Element(id, s.key.Index)
-	if order.Held() {
-		if err := s.client.Release(ctx, b.id); err != nil {
-			s.warn("the standby is held: %v; run 'scontrol release %s'", err, b.id)
-		}
-	}
-	return nil
-}
-
-// nextOrder describes the job that follows the given turn of a unit.
-func nextOrder(run *record.Run, round *record.Round, key record.Key, turn record.Turn, env []string) queue.Order {
-	submission := record.Submission{Stage: key.Stage, Token: run.Token(key, turn.Next()), Indexes: strconv.Itoa(key.Index)}
-	if first := round.Submission(key); first != nil {
-		submission.Offset, submission.Array = first.Offset, first.Array
-	}
-	return queue.Order{Run: run, Stage: run.Stage(key.Stage), Turn: turn.Next(), Submission: submission, Env: env}
-}
-
-// keepOff excludes nodes from a queued job: those that have just failed, and as many of the others as it can spare.
-func keepOff(ctx context.Context, order queue.Order, id string, failed, others []string) error {
-	var client slurm.Client
-	others = slices.DeleteFunc(slices.Clone(others), func(node string) bool { return slices.Contains(failed, node) })
-	order = order.Avoiding(ctx, client, slices.Concat(failed, others))
-	if len(order.Submission.Exclude) > 0 {
-		if err := client.Update(ctx, id, "ExcNodeList="+order.ExcludeList()); err != nil {
-			return err
-		}
-	}
-	if slices.ContainsFunc(failed, func(node string) bool { return !slices.Contains(order.Submission.Exclude, node) }) {
-		return errors.New("it could never start without it")
-	}
-	return nil
-}
-
-// hasten lets a standby start although the job before it stays COMPLETING on a dead node, which it does
-// until Slurm notices. Slurm would give that node out again meanwhile, so the standby must have been kept
-// off it. If this fails, or the standby is in a lane of maxParallel, it starts later.
-func hasten(ctx context.Context, order queue.Order, id string) {
-	if !order.Stage.Limited() {
-		_ = slurm.Client{}.Update(ctx, id, "Dependency=")
-	}
-}
-
-// badNodes lists the nodes that the next job should avoid, those that matter most first.
-func (b *standby) badNodes() []string {
-	s := b.s
-	nodes := slices.Concat(recovery.BadNodes(s.history()...), badnodes.Excluded(s.run.Home(), s.round.Site.Name))
-	seen := map[string]bool{}
-	return slices.DeleteFunc(nodes, func(node string) bool {
-		repeated := seen[node]
-		seen[node] = true
-		return repeated
+		// One that has started already, as it does when Slurm has lost this node, decides for itself.
+		turns, _ := w.disk.Look()
+		return event.StandbyCancelled{Gone: id != "" && !slices.Contains(turns, next) && w.slurm.Cancel(w.ctx, id) == nil}
 	})
 }
 
-// arrays returns the ids of the stage's arrays in this round, once submit has queued them all, and in
-// the retries that have followed it.
-func (b *standby) arrays(ctx context.Context) (ids []string, err error) {
-	s := b.s
-	round := s.round
-	err = s.persist(ctx, cachePatience, func() (err error) {
-		if !round.Complete {
-			if round, err = s.run.Round(s.turn.Round); err != nil {
-				round = s.round
-			} else if !round.Complete {
-				err = errors.New("the sweep is still being submitted")
-			}
-		}
-		return err
-	})
-	rounds, _ := s.run.Rounds() // this round's arrays matter most
-	for _, round := range append(rounds[min(s.turn.Round, len(rounds)):], round) {
-		for _, submission := range round.Submissions {
-			if submission.Stage == s.key.Stage && submission.Job != "" {
-				ids = append(ids, submission.Job)
-			}
-		}
-	}
-	if len(ids) > 0 {
-		return ids, nil
-	}
-	return nil, err
-}
-
-// cancel takes the standby out of the queue. One that escapes finds the unit ended, and does nothing.
-func (b *standby) cancel(ctx context.Context) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.unwanted = true
-	if b.id == "" && b.uncertain {
-		b.id, _ = b.s.client.FindToken(ctx, b.s.run.Token(b.s.key, b.s.turn.Next()))
-	}
-	if b.id != "" && !b.tookOver() && b.s.client.Cancel(ctx, b.id) == nil {
-		b.id, b.uncertain = "", false
+func (l *loop) standbyCancelled(e event.StandbyCancelled) {
+	if l.standby.busy = false; e.Gone {
+		l.standby.id, l.standby.uncertain = "", false
 	}
 }
 
-// handOver makes sure that a next job exists, and keeps it off the nodes that have failed. If there can
-// be none, it turns the decision into a stop.
-func (b *standby) handOver(ctx context.Context, decision recovery.Decision) recovery.Decision {
-	s := b.s
-	err := b.queue(ctx, nil)
+// secureStandby makes sure that a next job exists, and keeps it off the nodes that have failed. If there can be none,
+// it turns the decision into a stop.
+func (l *loop) secureStandby(decision recovery.Decision) recovery.Decision {
+	err := l.queueStandbyNow()
 	// Nodes that are still ours can wait for a controller that is away.
-	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline) && slurm.Pause(ctx, 2*time.Second); {
-		err = b.queue(ctx, nil)
+	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline); {
+		l.sleep(2 * time.Second)
+		err = l.queueStandbyNow()
 	}
-	if over := s.journal.read().Ending; over.Reason == record.Cancelled {
-		return recovery.Decision{Cause: *over}
-	} else if err != nil {
-		return recovery.Decision{Cause: decision.Cause, Why: fmt.Sprintf("the next Slurm job could not be queued (%v); run 'dispatch retry %s'", err, s.run.ID)}
+	gone := err == nil && l.standbyIsGone()
+	l.lookAtDisk(diskDelay)
+	l.awaitReasonForTerm()
+	switch {
+	case l.job.Ending.Reason == record.Cancelled:
+		return recovery.Decision{Cause: *l.job.Ending}
+	case l.fence.superseded:
+		return decision
+	case err != nil:
+		why := fmt.Sprintf("the next Slurm job could not be queued (%v); run 'dispatch retry %s'", err, l.runID)
+		return recovery.Decision{Cause: decision.Cause, Why: why}
+	case gone:
+		cause := recovery.Interruption(record.Cancelled, "%s, and its standby, %s, had been cancelled", decision.Cause.Message, l.standby.id)
+		return recovery.Decision{Cause: *cause}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if word, err := s.client.Job(ctx, b.id); err == nil && (word == nil || word.State == "CANCELLED") && !b.tookOver() {
-		cause := *recovery.Describe(record.Cancelled, b.id, time.Now())
-		cause.Message = decision.Cause.Message + ", and its standby, " + b.id + ", had been cancelled"
-		return recovery.Decision{Cause: cause}
-	}
-	job := s.journal.read()
-	if failed := append(recovery.BadNodes(record.Job{Attempts: job.Attempts, Ending: job.Ending}), job.DeadSpares...); len(failed) > 0 {
-		err := keepOff(ctx, b.order, b.id, failed, b.badNodes())
-		if b.keptOff = err == nil; err != nil && !b.tookOver() {
-			s.warn("the next job may use %s again: %v", strings.Join(failed, ", "), err)
-		}
-	}
+	l.keepStandbyOffBadNodes()
 	return decision
 }
 
-// tookOver reports that the standby has started already, as it does when Slurm has lost this node.
-func (b *standby) tookOver() bool {
-	turns, _ := b.s.run.Turns(b.s.key)
-	return slices.Contains(turns, b.s.turn.Next())
+func (l *loop) standbyIsGone() bool {
+	id := l.standby.id
+	if id == "" {
+		return false
+	}
+	job, err := callErr(l, func(w *world) (*slurm.Job, error) { return w.slurm.Job(w.ctx, id) })
+	return err == nil && (job == nil || job.State == "CANCELLED")
 }
 
-// release is called when nothing of this job's is running any more.
-func (b *standby) release(ctx context.Context) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.id != "" && b.keptOff {
-		hasten(ctx, b.order, b.id)
+func (l *loop) keepStandbyOffBadNodes() {
+	failed := append(recovery.BadNodes(record.Job{Attempts: l.job.Attempts, Ending: l.job.Ending}), l.job.DeadSpares...)
+	if len(failed) == 0 {
+		return
+	}
+	id, others := l.standby.id, recovery.BadNodes(l.history()...)
+	err := callWorld(l, func(w *world) error { return w.slurm.KeepOff(w.ctx, id, failed, others) })
+	l.standby.keptOff = err == nil
+	if err != nil {
+		l.lookAtDisk(diskDelay) // Slurm also refuses to change a job that has started
+	}
+	if err != nil && !l.fence.superseded {
+		l.warnf("the next job may use %s again: %v", strings.Join(failed, ", "), err)
 	}
 }

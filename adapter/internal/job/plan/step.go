@@ -18,6 +18,13 @@ func Launches(command launchfile.Command) bool {
 	})
 }
 
+// OnlyLaunches reports whether the command is launch train and nothing else, so that the launcher answers for all
+// that an attempt runs.
+func (w *Work) OnlyLaunches() bool {
+	argv := w.Command.Argv
+	return len(argv) >= 2 && argv[0] == "launch" && argv[1] == "train"
+}
+
 // LaunchArgs returns the words after "launch train", if that is what they run.
 func LaunchArgs(words []string) (rest []string, ok bool) {
 	if len(words) > 0 && words[0] == "dispatch" {

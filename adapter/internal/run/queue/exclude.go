@@ -11,9 +11,15 @@ import (
 // Avoiding returns the order with as many of the nodes excluded as leave the job able to start, the
 // first ones first. Nodes that the user asked for by name are never excluded.
 func (o Order) Avoiding(ctx context.Context, client slurm.Client, nodes []string) Order {
+	seen := map[string]bool{}
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node string) bool {
+		repeated := seen[node]
+		seen[node] = true
+		return repeated
+	})
 	if list, ok := o.Stage.Options.Get("nodelist"); ok {
 		wanted, err := slurm.ExpandHosts(list)
-		nodes = slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return err != nil || slices.Contains(wanted, node) })
+		nodes = slices.DeleteFunc(nodes, func(node string) bool { return err != nil || slices.Contains(wanted, node) })
 	}
 	if _, ok := o.Stage.Options.Get("nodefile"); ok {
 		nodes = nil

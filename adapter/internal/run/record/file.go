@@ -10,12 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
 )
 
 // Version is the format of the records that this program writes. Fields may be added within a version.
 const Version = 1
+
+// CachePatience is how long to wait for a file that another machine has written. It outlasts NFS's attribute cache.
+const CachePatience = 75 * time.Second
 
 // Versioned is part of every record.
 type Versioned struct {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/launcher/link"
 )
 
@@ -69,6 +70,9 @@ func ParseTurn(text string) (Turn, bool) {
 	number, err2 := strconv.Atoi(second)
 	return Turn{round, number}, err1 == nil && err2 == nil && round > 0 && number > 0
 }
+
+// Heartbeat is how often a supervisor writes its record when nothing has happened.
+const Heartbeat = 15 * time.Second
 
 // Job is what one Slurm job's supervisor did for a unit. Only that supervisor writes it.
 type Job struct {
@@ -134,6 +138,19 @@ type Ending struct {
 	Origin Reason `json:"origin,omitempty"`
 	// LastLines are what the failing program wrote last.
 	LastLines []string `json:"lastLines,omitempty"`
+}
+
+// NewEnding returns an ending that happens now.
+func NewEnding(reason Reason, code int, format string, args ...any) *Ending {
+	return &Ending{Reason: reason, ExitCode: &code, Message: fmt.Sprintf(format, args...), Time: time.Now()}
+}
+
+// Misconfigured returns the ending for a fault that only the user can mend.
+func Misconfigured(err error) *Ending {
+	if coded, ok := errors.AsType[*exit.Error](err); ok {
+		err = coded.Err
+	}
+	return NewEnding(BadConfig, exit.Usage, "%v", err)
 }
 
 // Attempt is one start of a unit's command.

@@ -73,34 +73,35 @@ func Describe(reason record.Reason, id string, at time.Time) *record.Ending {
 	return ending
 }
 
-// Conclude says how a Slurm job ended, from its record and from Slurm's last word, which is nil if
+// Conclude says how a Slurm job ended, from its record and from Slurm's last report, which is nil if
 // Slurm has forgotten it.
-func Conclude(job *record.Job, word *slurm.Job) *record.Ending {
+func Conclude(job *record.Job, report *slurm.Job) *record.Ending {
 	at := job.Updated
-	if word != nil && word.End.After(at) {
-		at = word.End
+	if report != nil && report.End.After(at) {
+		at = report.End
 	}
 	if job.Lost != nil {
-		ending := Describe(record.NodeLost, job.SlurmJob, job.Lost.Time)
-		ending.Message = fmt.Sprintf("Slurm job %s lost its batch node %s", job.SlurmJob, job.Lost.Node)
-		ending.BadNodes = []string{job.Lost.Node}
-		return ending
+		return batchNodeLost(job.SlurmJob, job.Lost.Node, job.Lost.Time)
 	}
-	reason := SlurmReason(word)
+	reason := SlurmReason(report)
 	recorded := job.Ending != nil && job.Ending.Reason != record.Unknown
 	switch {
 	case recorded && (reason != record.Cancelled || job.Ending.Reason == reason):
 		return job.Ending
-	case reason == "" && word != nil && (word.State == "FAILED" || word.State == "COMPLETED"):
+	case reason == "" && report != nil && (report.State == "FAILED" || report.State == "COMPLETED"):
 		reason = record.SupervisorLost
 	case reason == "":
 		reason = record.Unknown
 	}
-	ending := Describe(reason, job.SlurmJob, at)
 	// Had another node been lost, the supervisor would have lived to record it.
 	if reason == record.NodeLost && job.Ending == nil && len(job.Nodes) > 0 {
-		ending.Message = fmt.Sprintf("Slurm job %s lost its batch node %s", job.SlurmJob, job.Nodes[0])
-		ending.BadNodes = job.Nodes[:1]
+		return batchNodeLost(job.SlurmJob, job.Nodes[0], at)
 	}
+	return Describe(reason, job.SlurmJob, at)
+}
+
+func batchNodeLost(id, node string, at time.Time) *record.Ending {
+	ending := Describe(record.NodeLost, id, at)
+	ending.Message, ending.BadNodes = fmt.Sprintf("Slurm job %s lost its batch node %s", id, node), []string{node}
 	return ending
 }

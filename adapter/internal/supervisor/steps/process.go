@@ -167,7 +167,7 @@ func (r *runner) stopAll(ctx context.Context) {
 		}
 	}
 	if len(launching) > 0 {
-		r.Dismiss()
+		r.KillTraining()
 	}
 	for _, p := range launching {
 		p.killAfter(ctx, 2*time.Second) // it has yet to write its last lines

@@ -38,18 +38,23 @@ type Attempt struct {
 	// Wrap goes in front of each task's argv, and Srun is added to each srun. Both are for containers.
 	Wrap, Srun []string
 
-	// Stopping is closed when the attempt is being stopped. The caller sends the save signal: to the
-	// background steps in SignalBackground, which is called once the others have ended.
-	Stopping         <-chan struct{}
-	SignalBackground func()
-	// Signalled is asked when a step ends, since Slurm starts a preemption by signalling the steps alone.
-	Signalled func() bool
-	// Succeeded is told of each step that need not run again.
-	Succeeded func(name string)
+	// Stopping is closed when the attempt is being stopped. The Host sends the save signal.
+	Stopping <-chan struct{}
+	Host
+}
+
+// Host is what the steps need from the attempt that they are part of.
+type Host interface {
+	// WasStopped is asked when a step ends, since Slurm starts a preemption by signalling the steps alone.
+	WasStopped() bool
+	// RecordSuccess is told of each step that need not run again.
+	RecordSuccess(step string)
+	// SignalBackground sends the save signal to the background steps. It is called once the others have ended.
+	SignalBackground()
 	// Launch runs a step that is launch train, and returns nil if that succeeds.
-	Launch func(ctx context.Context, step plan.Step, session shell.Session, stdout, stderr io.Writer) *Result
-	// Dismiss has launch train kill its workers, and returns when it has.
-	Dismiss func()
+	Launch(ctx context.Context, step plan.Step, session shell.Session, stdout, stderr io.Writer) *Result
+	// KillTraining has launch train kill its workers, and returns when it has.
+	KillTraining()
 }
 
 // Result is how the attempt ended. Step, Node and Rank locate its first failure.
@@ -57,8 +62,8 @@ type Result struct {
 	record.Ending
 	Step, Node string
 	Rank       *int
-	// Aside says that launch train had no part in the ending, whatever has become of it since.
-	Aside bool
+	// NotFromTraining says that launch train had no part in the ending, whatever has become of it since.
+	NotFromTraining bool
 }
 
 // Done names the steps that a unit's next attempt skips. Once all have succeeded, as before a missing
@@ -291,13 +296,13 @@ func (r *runner) handle(ctx context.Context, e event) {
 	if r.closing || r.interrupted || p.failure != nil || !p.ended && failure == nil {
 		return
 	}
-	if r.failed == nil && (r.isStopping() || ctx.Err() != nil || r.Signalled()) {
+	if r.failed == nil && (r.isStopping() || ctx.Err() != nil || r.WasStopped()) {
 		r.interrupted = true
 		return
 	}
 	switch {
 	case failure == nil && !p.Background:
-		r.Succeeded(p.Name)
+		r.RecordSuccess(p.Name)
 		return
 	case failure == nil && p.ready:
 		r.notef("background step %s has ended with exit code 0", p.Name)
@@ -319,10 +324,10 @@ func (r *runner) result() Result {
 	case p == nil && r.interrupted:
 		return Result{Ending: record.Ending{Reason: record.Interrupted, ExitCode: new(75), Message: "the steps were stopped"}}
 	case p == nil:
-		return Result{Ending: record.Ending{Reason: record.Succeeded, ExitCode: new(0), Message: "all steps succeeded"}, Aside: true}
+		return Result{Ending: record.Ending{Reason: record.Succeeded, ExitCode: new(0), Message: "all steps succeeded"}, NotFromTraining: true}
 	}
 	result := *p.failure
-	result.Step, result.Aside = p.Name, !plan.Launches(p.Command)
+	result.Step, result.NotFromTraining = p.Name, !plan.Launches(p.Command)
 	switch {
 	case plan.Launches(p.Command):
 		result.Message = "step " + p.Name + ": " + result.Message

@@ -141,8 +141,13 @@ func TestTakenPortIsNotReadiness(t *testing.T) {
 	defer other.Close()
 	groups := parse("serve&; client")
 	groups[0][0].Ready = &plan.Ready{TCP: other.Listener.Addr().String()}
-	result := Run(t.Context(), Attempt{Steps: groups, Nodes: []string{os.Getenv("SLURMD_NODENAME")}, Stderr: io.Discard, Signalled: func() bool { return false }})
+	result := Run(t.Context(), Attempt{Steps: groups, Nodes: []string{os.Getenv("SLURMD_NODENAME")}, Stderr: io.Discard, Host: quietHost{}})
 	if result.Step != "serve" || !strings.Contains(result.Message, "another program already answers") {
 		t.Errorf("got %+v", result)
 	}
 }
+
+// quietHost never stops the steps.
+type quietHost struct{ Host }
+
+func (quietHost) WasStopped() bool { return false }

@@ -1,4 +1,4 @@
-package supervisor
+package task
 
 import (
 	"fmt"
@@ -10,12 +10,13 @@ import (
 )
 
 func TestWhichStepsAreKeptApart(t *testing.T) {
+	t.Setenv("DISPATCH_ATTEMPT", "")
 	for args, apart := range map[string]bool{
 		"p": false, "--exact p": false, "-N2 p --exclusive": false, "-N 2 p --gres=gpu:1 --exact": false, "--overlap --exact -G1 p": false,
 		"--exclusive p": true, "-n 1 --gres gpu:1 --exact p": true, "--exact -c4 --gpus-per-task=1 p": true,
 	} {
 		file := filepath.Join(t.TempDir(), "apart")
-		out, err := exec.Command("sh", append([]string{"-c", fmt.Sprintf(srunWrapper, file, "echo", "-xn3"), "srun"}, strings.Fields(args)...)...).Output()
+		out, err := exec.Command("sh", append([]string{"-c", fmt.Sprintf(srunWrapper, file, "echo"), "srun"}, strings.Fields(args)...)...).Output()
 		_, missing := os.Stat(file)
 		if err != nil || (missing == nil) != apart || strings.Contains(string(out), "--overlap") == apart || !strings.HasSuffix(string(out), " "+args+"\n") {
 			t.Errorf("srun %s became %q (%v), and the file: %v", args, out, err, missing)

@@ -1,4 +1,4 @@
-package supervisor
+package watch
 
 import (
 	"bufio"
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -37,9 +38,13 @@ type watcher struct {
 	recorder *usage.Recorder
 }
 
-// Watch is the task that a supervisor starts on each node. Its arguments are the run's folder, the unit's
-// stage and index, the job's turn, and whether the command is a plain one.
-func Watch(args []string) error {
+// Argv returns the command that runs [Main] for one of a unit's jobs.
+func Argv(run *record.Run, key record.Key, turn record.Turn, plain bool) []string {
+	return []string{run.Binary, "watch", run.Dir, key.Stage, strconv.Itoa(key.Index), turn.String(), strconv.FormatBool(plain)}
+}
+
+// Main is a watcher's life. Its arguments come from [Argv].
+func Main(args []string) error {
 	if len(args) != 5 {
 		return exit.Usagef("watch is started by a job's supervisor")
 	}
@@ -66,10 +71,9 @@ func Watch(args []string) error {
 			fmt.Println(w.node, answer)
 		}
 	}()
-	// Ticks are counted, not time, so that a job that was suspended is not taken for lost.
-	tick := fenceTick(policy.Lease)
-	ticker := time.NewTicker(tick)
-	for silence := time.Duration(0); ; {
+	// This lease is short by the time between two checks, so that it is found to be over before the supervisor's is.
+	lease := NewLease(policy.Lease-Interval(policy.Lease), time.Now())
+	for ticks := time.Tick(Interval(policy.Lease)); ; {
 		select {
 		case beat := <-beats:
 			attempt, err := strconv.Atoi(beat)
@@ -78,12 +82,12 @@ func Watch(args []string) error {
 				return nil
 			}
 			w.follow(attempt)
-			silence = 0
+			lease.Renew(time.Now())
 			offer(answers, beat)
 		case sig := <-signals:
 			offer(answers, unix.SignalName(sig.(syscall.Signal)))
-		case <-ticker.C:
-			if silence += tick; silence >= policy.Lease && (policy.MaxJobs > 1 || policy.SpareNodes > 0) {
+		case <-ticks:
+			if lease.Expired(time.Now()) && recovers(policy) {
 				w.leaveAttempt(true)
 				if policy.SpareNodes > 0 {
 					return w.guard(policy.Lease)
@@ -91,6 +95,14 @@ func Watch(args []string) error {
 				return fmt.Errorf("the supervisor has been silent for %s", policy.Lease)
 			}
 		}
+	}
+}
+
+// offer sends without waiting, since a supervisor that has stopped reading must not stop the watcher.
+func offer(answers chan<- string, answer string) {
+	select {
+	case answers <- answer:
+	default:
 	}
 }
 
@@ -125,7 +137,7 @@ func (w *watcher) leaveAttempt(kill bool) {
 func (w *watcher) guard(lease time.Duration) error {
 	ctx := context.Background()
 	var client slurm.Client
-	for ; ; time.Sleep(fenceTick(lease)) {
+	for ; ; time.Sleep(Interval(lease)) {
 		jobs, err := w.run.Jobs(w.key)
 		i := slices.IndexFunc(jobs, func(job record.Job) bool { return job.Turn == w.turn && job.Version > 0 })
 		if err != nil || i < 0 {
@@ -143,16 +155,16 @@ func (w *watcher) guard(lease time.Duration) error {
 			return nil
 		}
 		// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
-		if time.Since(job.Updated) < heartbeat+lease && probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil {
+		if time.Since(job.Updated) < record.Heartbeat+lease && Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil {
 			return fmt.Errorf("the supervisor has been silent for %s", lease)
 		}
 		if err := w.run.SaveLost(w.key, w.turn, &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now()}); err != nil {
 			continue // without the record the standby would take the job's end for a cancel
 		}
 		if round, err := w.run.Round(w.turn.Round); err == nil && job.Standby != nil && job.Standby.Job != "" {
-			order := nextOrder(w.run, round, w.key, w.turn, os.Environ())
-			if keepOff(ctx, order, job.Standby.Job, job.Nodes[:1], append(recovery.BadNodes(job), job.Standby.Exclude...)) == nil {
-				hasten(ctx, order, job.Standby.Job)
+			order := queue.Next(w.run, round, w.key, w.turn, os.Environ())
+			if order.KeepOff(ctx, job.Standby.Job, job.Nodes[:1], append(recovery.BadNodes(job), job.Standby.Exclude...)) == nil {
+				order.StartEarly(ctx, job.Standby.Job)
 			}
 		}
 		if client.Cancel(ctx, job.SlurmJob) == nil {
@@ -161,8 +173,8 @@ func (w *watcher) guard(lease time.Duration) error {
 	}
 }
 
-// probe runs a step that does nothing on the node.
-func probe(ctx context.Context, node string, patience time.Duration, options ...string) error {
+// Probe runs a step that does nothing on the node.
+func Probe(ctx context.Context, node string, patience time.Duration, options ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, max(patience, 2*time.Second))
 	defer cancel()
 	return slurm.OnEach(ctx, []string{node}, os.Environ(), append(options, "--job-name=dispatch-probe", "--gres=none", "--input=none"), "true").Run()

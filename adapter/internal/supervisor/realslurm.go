@@ -1,0 +1,129 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/queue"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
+)
+
+// realSlurm implements controller with Slurm's commands.
+type realSlurm struct {
+	client slurm.Client
+	unit
+	id string
+	// env is the environment as it was before env and setup.
+	env  []string
+	post event.Post
+}
+
+func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
+	return r.client.Job(ctx, id)
+}
+
+func (r *realSlurm) Cancel(ctx context.Context, id string) error { return r.client.Cancel(ctx, id) }
+
+func (r *realSlurm) LastReport(ctx context.Context, id string) (*slurm.Job, error) {
+	return status.NewView(ctx).Word(r.run, r.round, id)
+}
+
+func (r *realSlurm) Probe(ctx context.Context, node string) error {
+	return watch.Probe(ctx, node, 10*time.Second)
+}
+
+func (r *realSlurm) next() queue.Order { return queue.Next(r.run, r.round, r.key, r.turn, r.env) }
+
+// withRemembered adds the nodes that have failed the user's other runs.
+func (r *realSlurm) withRemembered(nodes []string) []string {
+	return slices.Concat(nodes, badnodes.Excluded(r.run.Home(), r.round.Site.Name))
+}
+
+func (r *realSlurm) QueueStandby(ctx context.Context, after, avoid []string) event.StandbyQueued {
+	order := r.next().Avoiding(ctx, r.client, r.withRemembered(avoid))
+	after = slices.Concat(after, []string{r.id})
+	order.Dependency = queue.AfterAny(after)
+	if stage := r.stage(); stage.Limited() {
+		// A job outside the array escapes its limit. So it waits for the stage's arrays, and then in one of
+		// maxParallel lanes, in each of which singleton lets one job run.
+		arrays, err := r.arrays(ctx)
+		if err != nil {
+			return event.StandbyQueued{Err: err}
+		}
+		order.JobName = fmt.Sprintf("%s.%s.%d", r.run.ID, record.FileName(r.key.Stage), r.key.Index%stage.MaxParallel)
+		order.Dependency = queue.AfterAny(slices.Concat(after, arrays)) + ",singleton"
+	}
+	receipt, err := r.client.Submit(ctx, order.Request(), 0)
+	if err != nil {
+		return event.StandbyQueued{Err: err}
+	}
+	return event.StandbyQueued{Job: r.adopt(ctx, receipt.ID), Exclude: order.Submission.Exclude}
+}
+
+func (r *realSlurm) FindStandby(ctx context.Context) (string, error) {
+	id, err := r.client.FindToken(ctx, r.next().Submission.Token)
+	if id == "" {
+		return "", err
+	}
+	return r.adopt(ctx, id), nil
+}
+
+// adopt returns the standby's id, given what sbatch has made. It lifts the hold that the script's own --hold has put on it.
+func (r *realSlurm) adopt(ctx context.Context, submitted string) string {
+	order := r.next()
+	id := order.Submission.Element(submitted, r.key.Index)
+	if order.Held() {
+		if err := r.client.Release(ctx, id); err != nil {
+			r.post(event.Warned{Text: fmt.Sprintf("the standby is held: %v; run 'scontrol release %s'", err, id)})
+		}
+	}
+	return id
+}
+
+// arrays returns the ids of the stage's arrays in this round, once submit has queued them all, and in the retries
+// that have followed it.
+func (r *realSlurm) arrays(ctx context.Context) (ids []string, err error) {
+	own := r.round
+	pause := func(d time.Duration) bool { return slurm.Pause(ctx, d) }
+	err = retry(record.CachePatience, pause, func() error {
+		if own.Complete {
+			return nil
+		}
+		latest, err := r.run.Round(r.turn.Round)
+		if err != nil {
+			return err
+		}
+		if own = latest; !own.Complete {
+			return errors.New("the sweep is still being submitted")
+		}
+		return nil
+	})
+	rounds, _ := r.run.Rounds() // this round's arrays matter most
+	for _, round := range append(rounds[min(r.turn.Round, len(rounds)):], own) {
+		for _, submission := range round.Submissions {
+			if submission.Stage == r.key.Stage && submission.Job != "" {
+				ids = append(ids, submission.Job)
+			}
+		}
+	}
+	if len(ids) > 0 {
+		return ids, nil
+	}
+	return nil, err
+}
+
+func (r *realSlurm) KeepOff(ctx context.Context, standby string, failed, others []string) error {
+	return r.next().KeepOff(ctx, standby, failed, r.withRemembered(others))
+}
+
+func (r *realSlurm) StartEarly(ctx context.Context, standby string) {
+	r.next().StartEarly(ctx, standby)
+}

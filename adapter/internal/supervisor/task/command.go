@@ -1,0 +1,91 @@
+package task
+
+import (
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/launcher/usage"
+)
+
+// command is a plain command. It runs in the batch step, and reaches other nodes through sruns of its own.
+type command struct {
+	watched
+	// mayBlockSteps reports whether one of its sruns holds resources for itself alone.
+	mayBlockSteps func() bool
+}
+
+func newCommand(b *base) command {
+	mayBlockSteps := b.hideSpares()
+	return command{watched: newWatched(b), mayBlockSteps: mayBlockSteps}
+}
+
+func (c command) Run() recovery.Exit { return c.runCommand(c.Work.Args) }
+
+func (c command) Save(stop Stop) {
+	c.signalBatchStep(stop)
+	if c.stepsNeedSignal(stop) && !stop.Training {
+		_ = slurm.Client{}.SignalSteps(c.ctx, c.ID, c.Work.Signal.Name) // fails where there is no step
+	}
+}
+
+func (c command) Confirm(reported bool) recovery.Remains {
+	remains := c.watched.Confirm(reported)
+	remains.MayBlockSteps = c.mayBlockSteps()
+	return remains
+}
+
+// watched is the part of a task that no launcher answers for, so that the supervisor and its watchers must.
+type watched struct {
+	*base
+	oomKillsBefore int
+	recorder       *usage.Recorder // where no watcher does the recording
+}
+
+func newWatched(b *base) watched {
+	w := watched{base: b, oomKillsBefore: usage.OOMKills()}
+	nodes := b.attempt.Brief.Nodes
+	b.Watch.Begin(b.attempt.Number, nodes)
+	if b.Watch == nil && b.Work.Launch == "" {
+		w.recorder = usage.Start(usage.Options{Dir: b.dir, Node: nodes[0], Processes: usage.WithEnvironment(b.mark.Variable, b.mark.Value)})
+	}
+	return w
+}
+
+func (w watched) Forward(signal syscall.Signal) { w.mark.Signal(signal) }
+
+// signalBatchStep gives the save signal to the programs that run outside srun.
+func (w watched) signalBatchStep(stop Stop) {
+	name := w.Work.Signal.Name
+	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
+	slurmHasSentIt := name == "TERM" && stop.JobEnding && w.Site.Proctrack != "cgroup"
+	if stop.Training || stop.Forwarded || slurmHasSentIt {
+		return
+	}
+	for _, script := range w.mark.Signal(unix.SignalNum("SIG" + name)) {
+		w.Log.Printf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
+	}
+}
+
+// stepsNeedSignal reports whether srun's tasks get the save signal from here, and not from Slurm.
+func (w watched) stepsNeedSignal(stop Stop) bool {
+	return stop.Grace > 0 && !stop.JobEnding && (w.Work.Signal.Name != "TERM" || !stop.StepsGotTerm)
+}
+
+func (w watched) Confirm(bool) recovery.Remains {
+	// A shell may have ended while the programs that it put in the background are still saving.
+	for w.ctx.Err() == nil && w.mark.Alive() {
+		slurm.Pause(w.ctx, 100*time.Millisecond)
+	}
+	remains := recovery.Remains{Unkillable: !w.killAll()}
+	if w.recorder != nil {
+		_ = w.recorder.Stop(diskPatience) // a report without samples says so
+	}
+	w.Watch.End(2 * w.Work.Recovery.Lease)
+	w.relay.Close(5 * time.Second)
+	remains.LastLines, remains.OutOfMemory = w.relay.LastLines(), usage.OOMKills() > w.oomKillsBefore
+	return remains
+}

@@ -1,0 +1,82 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/templates"
+)
+
+// srunWrapper lets steps overlap, since one on a lost node would hold its share of the other nodes too. A step that
+// asks for --exclusive, or for GPUs of its own with --exact, is kept apart, and leaves a file to say so.
+const srunWrapper = `#!/bin/sh
+asks= value=
+for word; do
+	case $word in
+	--exclusive) asks="$asks exact gpus" value= ;;
+	--exact | --overlap) asks="$asks ${word#--}" value= ;;
+	--gres* | --gpus* | -G*) asks="$asks gpus" value=maybe ;;
+	--*=* | -[!-]?*) value= ;;
+	-*) value=maybe ;;
+	*) [ -n "$value" ] || break; value= ;;
+	esac
+done
+case $asks in
+*overlap*) ;;
+*exact*gpus* | *gpus*exact*) true >%s"$DISPATCH_ATTEMPT" ;;
+*) set -- --overlap "$@" ;;
+esac
+exec %s --exclude="$DISPATCH_JOB_IDLE_NODES" "$@"
+`
+
+// hideSpares makes the job look as if it had only the attempt's nodes. srun takes no list of nodes from its
+// environment, so a small srun in front of the real one leaves out the others.
+//
+// The function that it returns reports whether any step has run that does not overlap the others.
+func (b *base) hideSpares() (mayBlockSteps func() bool) {
+	nodes := b.attempt.Brief.Nodes
+	idle := slices.DeleteFunc(slices.Clone(b.Nodes), func(node string) bool { return slices.Contains(nodes, node) })
+	if len(idle) == 0 || b.contained() { // a container has no srun
+		return func() bool { return false }
+	}
+	count, list := strconv.Itoa(len(nodes)), strings.Join(nodes, ",")
+	b.Session = b.Session.Without("SLURM_TASKS_PER_NODE").With("DISPATCH_JOB_IDLE_NODES="+strings.Join(idle, ","),
+		"SLURM_NNODES="+count, "SLURM_JOB_NUM_NODES="+count, "SLURM_NODELIST="+list, "SLURM_JOB_NODELIST="+list)
+	text, _ := b.Session.Lookup("SLURM_NTASKS_PER_NODE")
+	if each, err := strconv.Atoi(text); err == nil {
+		tasks := strconv.Itoa(each * len(nodes))
+		b.Session = b.Session.With("SLURM_NTASKS="+tasks, "SLURM_NPROCS="+tasks)
+	}
+	dir, apart := filepath.Join(b.Dir, "bin"), filepath.Join(b.Dir, "steps-apart-")
+	srun, missing := b.Session.LookPath("srun")
+	if missing != nil { // then the command cannot start a step
+		return func() bool { return false }
+	}
+	if err := installWrapper(dir, fmt.Sprintf(srunWrapper, templates.Word(apart), templates.Word(srun))); err != nil {
+		b.warnf("srun cannot be kept off the spare nodes, so a lost node means the next Slurm job: %v", err)
+		return func() bool { return true }
+	}
+	b.Session = b.Session.WithPath(dir)
+	return func() bool {
+		exists, answered := onDisk(func() bool {
+			_, err := os.Stat(apart + b.attempt.ID)
+			return err == nil
+		})
+		return exists || !answered
+	}
+}
+
+// installWrapper writes the job's srun, unless an earlier attempt has.
+func installWrapper(dir, text string) error {
+	path := filepath.Join(dir, "srun")
+	if info, err := os.Stat(path); err == nil && info.Mode()&0o100 != 0 {
+		return nil
+	}
+	return cmp.Or(os.MkdirAll(dir, 0o700), record.Replace(path, []byte(text)), os.Chmod(path, 0o700))
+}

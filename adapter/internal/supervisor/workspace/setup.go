@@ -1,0 +1,187 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/roots"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
+)
+
+// SetUp runs what comes once per Slurm job on the batch node. Ending ctx kills it.
+func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
+	if err := w.startSession(ctx); err != nil {
+		return record.Misconfigured(err)
+	}
+	if failure := w.setup(ctx); failure != nil {
+		return failure
+	}
+	w.setUp = true
+	var err error
+	if w.Session, err = w.Session.WithJobEnv(w.Work.Env, w.Values, true); err == nil {
+		w.Session = w.Session.WithPath(filepath.Dir(w.Run.Binary))
+		err = errors.Join(w.redirect(true), w.shareRoot(), w.claimRoot(ctx))
+	}
+	if err != nil {
+		return record.Misconfigured(err)
+	}
+	return nil
+}
+
+// SetUpNodes runs nodeSetup, and then finds out how to start the container, whose image nodeSetup may fetch.
+func (w *Workspace) SetUpNodes(ctx context.Context) *record.Ending {
+	if failure := w.nodeSetup(ctx); failure != nil {
+		return failure
+	}
+	return w.prepareContainer()
+}
+
+func (w *Workspace) startSession(ctx context.Context) (err error) {
+	// Slurm starts a job whose folder is missing in /tmp.
+	if _, err := os.Stat(w.workdir()); err != nil {
+		return fmt.Errorf("cannot use the workdir on %s: %w", w.Nodes[0], err)
+	}
+	w.Session = shell.Session{Env: w.SubmitEnv, Dir: w.workdir()}.With(
+		"PWD="+w.workdir(), "DISPATCH_HOME="+string(w.Run.Home()), "DISPATCH_RUN="+w.Run.ID, "DISPATCH_RUN_DIR="+w.Run.Dir,
+		"DISPATCH_UNIT="+w.Run.UnitID(w.Key),
+	).With(w.snapshotVariables()...).WithPath(filepath.Dir(w.Run.Binary))
+	// A later job is queued from another folder, and may have another name, and paths are built from both.
+	if w.Run.SubmitDir != "" {
+		name, _ := w.stage().Options.Get("job-name")
+		w.Session = w.Session.With("SLURM_SUBMIT_DIR="+w.Run.SubmitDir, "SLURM_JOB_NAME="+name)
+	}
+	if tracker := w.Site.Proctrack; tracker != "" {
+		w.Session = w.Session.With("DISPATCH_SLURM_PROCTRACK=" + tracker)
+	}
+	// From 22.05 to 23.02 srun does not inherit --cpus-per-task.
+	if cpus, ok := w.Session.Lookup("SLURM_CPUS_PER_TASK"); ok {
+		w.Session = w.Session.With("SRUN_CPUS_PER_TASK=" + cpus)
+	}
+	// srun would inherit --export=NONE, and start its tasks without the job's env and setup.
+	if _, ok := w.Session.Lookup("SLURM_EXPORT_ENV"); ok {
+		w.Session = w.Session.With("SLURM_EXPORT_ENV=ALL")
+	}
+	if w.Session, err = w.Session.WithJobEnv(w.Work.Env, w.Values, false); err != nil {
+		return err
+	}
+	texts := []string{w.Work.Setup, w.Work.NodeSetup, w.Work.Teardown, w.Work.Command.Bash, w.Work.Launch}
+	for _, group := range w.Work.Steps {
+		for _, step := range group {
+			texts = append(texts, step.Command.Bash)
+		}
+	}
+	w.Session = w.Session.Login(ctx, texts...)
+	return w.redirect(false)
+}
+
+// redirect opens the output files whose names are known before setup, or those known only after it.
+func (w *Workspace) redirect(afterSetup bool) error {
+	for _, stream := range []struct {
+		name     string
+		redirect func(path string) error
+	}{{w.Work.Output, w.Log.RedirectOutput}, {w.Work.Error, w.Log.RedirectError}} {
+		if stream.name == "" || shell.ReadsEnv(stream.name) != afterSetup {
+			continue
+		}
+		path, err := w.Session.Values(w.Values).Text(stream.name)
+		if err == nil {
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(w.Work.Workdir, path)
+			}
+			err = stream.redirect(path)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot open the job's output: %w", err)
+		}
+		stdout, stderr := w.Log.Places()
+		w.Post(event.OutputMoved{Stdout: stdout, Stderr: stderr})
+	}
+	w.shareOutputFolders()
+	return nil
+}
+
+func (w *Workspace) setup(ctx context.Context) *record.Ending {
+	if w.Work.Setup == "" {
+		return nil
+	}
+	text, err := w.Session.Values(w.Values).Bash(w.Work.Setup)
+	if err != nil {
+		return record.Misconfigured(fmt.Errorf("setup: %w", err))
+	}
+	relay, err := w.Log.Relay()
+	if err != nil {
+		return record.Misconfigured(err)
+	}
+	// What setup has started must not wait for the job's end, which Slurm may cut short.
+	defer context.AfterFunc(ctx, w.killAll)()
+	w.Session, err = w.Session.Setup(ctx, text, w.Work.Setup, w.Work.Args, relay.Stdout, relay.Stderr)
+	relay.Close(200 * time.Millisecond)
+	if err == nil {
+		return nil
+	}
+	code := exit.Failure
+	if failure, ok := errors.AsType[*shell.Failure](err); ok && failure.Code != 0 {
+		code = failure.Code
+	}
+	failure := record.NewEnding(record.SetupFailed, code, "%v", err)
+	failure.LastLines = relay.LastLines()
+	return failure
+}
+
+// claimRoot makes sure that no other live unit saves where this one does.
+func (w *Workspace) claimRoot(ctx context.Context) error {
+	checkpoint, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	if err != nil || checkpoint == nil {
+		return err
+	}
+	// Another unit's claim may take a while to become readable.
+	for deadline := time.Now().Add(record.CachePatience); ; {
+		err := roots.NewLook(ctx).Claim(w.Run, w.Key, checkpoint.Root)
+		_, taken := errors.AsType[*roots.TakenError](err)
+		if err == nil || taken || time.Now().After(deadline) || !slurm.Pause(ctx, time.Second) {
+			return err
+		}
+	}
+}
+
+// nodeSetup runs on the spare nodes too, so that they are ready when they are needed.
+func (w *Workspace) nodeSetup(ctx context.Context) *record.Ending {
+	if w.Work.NodeSetup == "" {
+		return nil
+	}
+	text, err := w.Session.Values(w.Values).Bash(w.Work.NodeSetup)
+	if err != nil {
+		return record.Misconfigured(fmt.Errorf("nodeSetup: %w", err))
+	}
+	relay, err := w.Log.Relay()
+	if err != nil {
+		return record.Misconfigured(err)
+	}
+	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
+	cmd := slurm.OnEach(ctx, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--kill-on-bad-exit=1"},
+		shell.Argv("nodeSetup", namesFailure+text, w.Work.Args)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = w.Session.Dir, relay.Stdout, relay.Stderr
+	code := shell.ExitCode(cmd.Run())
+	relay.Close(time.Second)
+	if code == 0 {
+		return nil
+	}
+	failure := record.NewEnding(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
+	failure.LastLines = relay.LastLines()
+	for _, line := range failure.LastLines {
+		if strings.HasPrefix(line, "nodeSetup failed on ") {
+			failure.Message = line
+			break
+		}
+	}
+	return failure
+}

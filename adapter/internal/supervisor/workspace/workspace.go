@@ -1,0 +1,98 @@
+// Package workspace prepares a Slurm job's nodes for its attempts, and clears up after the last one.
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/snapshot"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
+	"dispatch-slurm/adapter/internal/supervisor/task"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
+	"dispatch-slurm/launcher/proc"
+)
+
+// Workspace is the nodes of one Slurm job. Its methods may block, and must be called one at a time.
+type Workspace struct {
+	// Job gets its Session, Wrapping and Watch here.
+	task.Job
+	Run  *record.Run
+	Key  record.Key
+	Turn record.Turn
+	// SubmitEnv is the environment as it was before env and setup.
+	SubmitEnv []string
+
+	shift *snapshot.Shift
+	// setUp says that setup has run to its end, so that teardown is owed.
+	setUp bool
+}
+
+// Occupy starts the watchers, where there is a use for them. jobEnding is closed when the job has begun to end.
+func (w *Workspace) Occupy(ctx context.Context, jobEnding <-chan struct{}) {
+	if watch.Needed(w.Work, len(w.Nodes)) {
+		w.Watch = watch.Start(ctx, watch.Options{
+			Nodes: w.Nodes, Policy: w.Work.Recovery, Argv: watch.Argv(w.Run, w.Key, w.Turn, !w.Work.OnlyLaunches()),
+			Env: w.SubmitEnv, JobEnding: jobEnding, Post: w.Post,
+		})
+	}
+	w.shift = w.beginShift()
+}
+
+// Open prepares an attempt. Ending ctx kills it.
+func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
+	if attempt.Shrunk {
+		// srun would go on asking for the old amount, and be refused.
+		w.Session = w.Session.Without(slurm.MemoryVariables...)
+	}
+	return task.Open(ctx, w.Job, attempt, w.Run.AttemptDir(w.Key, attempt.Number))
+}
+
+// Teardown returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
+func (w *Workspace) Teardown(ctx context.Context, cause record.Ending) func() {
+	if !w.setUp {
+		return nil
+	}
+	text, err := w.Session.Values(w.Values).Bash(w.Work.Teardown)
+	if err != nil {
+		w.warnf("teardown did not run: %v", err)
+		return nil
+	}
+	session := w.Session.With("DISPATCH_REASON=" + string(cause.Reason))
+	if cause.ExitCode != nil {
+		session = session.With("DISPATCH_EXIT_CODE=" + strconv.Itoa(*cause.ExitCode))
+	}
+	script := session.Teardown(ctx, text, w.Work.Args)
+	if script == nil {
+		return nil
+	}
+	return func() {
+		w.Log.Flush()
+		script.Stdout, script.Stderr = w.Log.Files()
+		if code := shell.ExitCode(script.Run()); code != 0 {
+			w.warnf("teardown failed with exit code %d", code)
+		}
+	}
+}
+
+// Vacate kills what the job has left running, and ends the watchers.
+func (w *Workspace) Vacate() {
+	w.killAll()
+	w.Watch.Stop()
+}
+
+// killAll kills the unit's processes on this node.
+func (w *Workspace) killAll() {
+	ctx, cancel := context.WithTimeout(context.Background(), w.Work.Recovery.Lease)
+	defer cancel()
+	proc.Mark{Variable: "DISPATCH_UNIT", Value: w.Run.UnitID(w.Key)}.Kill(ctx)
+}
+
+func (w *Workspace) stage() *record.Stage { return w.Run.Stage(w.Key.Stage) }
+
+func (w *Workspace) warnf(format string, args ...any) {
+	w.Post(event.Warned{Text: fmt.Sprintf(format, args...)})
+}

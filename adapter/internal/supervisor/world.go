@@ -1,0 +1,100 @@
+package supervisor
+
+import (
+	"context"
+
+	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/event"
+	"dispatch-slurm/adapter/internal/supervisor/task"
+)
+
+// world is all that lies outside the loop, and the facts of the job that never change. It is the only thing that the
+// loop hands to another goroutine. The tests put a model in the place of slurm, disk and nodes.
+type world struct {
+	ctx  context.Context
+	post event.Post
+	// logf writes a line to the job's output, and never blocks.
+	logf func(format string, args ...any)
+
+	work          *plan.Work
+	runID, unitID string
+	own           recovery.OwnJob
+
+	slurm controller
+	disk  disk
+	nodes nodes
+}
+
+// controller is Slurm's controller. Any call may take minutes.
+type controller interface {
+	// Job returns nil if the controller does not know the job.
+	Job(ctx context.Context, id string) (*slurm.Job, error)
+	// LastReport is Job, but asks accounting too.
+	LastReport(ctx context.Context, id string) (*slurm.Job, error)
+	// Probe runs a step that does nothing.
+	Probe(ctx context.Context, node string) error
+	Cancel(ctx context.Context, id string) error
+
+	// QueueStandby submits the unit's next job, to start after this one and the others named.
+	QueueStandby(ctx context.Context, after, avoid []string) event.StandbyQueued
+	// FindStandby returns the job that has the next turn's token, or "".
+	FindStandby(ctx context.Context) (string, error)
+	// KeepOff keeps the standby from the nodes that have just failed, and from as many of the others as it can spare.
+	KeepOff(ctx context.Context, standby string, failed, others []string) error
+	// StartEarly lets the standby start before Slurm has cleared this job away.
+	StartEarly(ctx context.Context, standby string)
+
+	// Needs judges the units that this one needs.
+	Needs(ctx context.Context) (needs, error)
+	// TendDependents looks after the jobs of the units that need this one.
+	TendDependents(ctx context.Context, unitEnded bool)
+}
+
+// needs is the state of the units that a unit needs. Its zero value says that the unit may run.
+type needs struct {
+	skip *record.Ending
+	// waitingFor names the first of those that have not ended, and jobs are their Slurm jobs.
+	waitingFor string
+	jobs       []string
+	// damage is why one of them cannot be read.
+	damage error
+}
+
+// disk is the run's folder. Any call may fail, or hang for as long as the file server does.
+type disk interface {
+	// Retried reports whether dispatch retry has given the unit to a later round.
+	Retried() bool
+	// Cached reports whether another machine's writes may stay hidden for a while.
+	Cached() bool
+	// Jobs reads the records of the unit's jobs, in order.
+	Jobs() ([]record.Job, error)
+	// InputRound returns the latest round in which a unit that this one needs ran too.
+	InputRound() int
+	// ClaimTurn fails with fs.ErrExist if another Slurm job has this one's turn.
+	ClaimTurn() error
+	// Write stores this job's record. One that is awaited may use room that has been set aside.
+	Write(job record.Job, awaited bool) error
+	// Look lists the turns that have been claimed, and returns the unit's outcome if it has been marked as cancelled.
+	Look() (turns []record.Turn, cancelled *record.Ending)
+	// Shrunk reports whether dispatch shrink has lowered the job's memory.
+	Shrunk() bool
+	RememberBadNodes(*record.Ending) error
+	// OutputSize returns the size of the job's output, with all of the supervisor's lines so far.
+	OutputSize() int64
+	// SealOutput notes in the record where the job's part of a shared output ends, and reports whether it had to.
+	SealOutput(*record.Job) bool
+}
+
+// nodes is the job's allocation, as package workspace implements it.
+type nodes interface {
+	Occupy(ctx context.Context, jobEnding <-chan struct{})
+	SetUp(ctx context.Context) *record.Ending
+	SetUpNodes(ctx context.Context) *record.Ending
+	Open(ctx context.Context, attempt task.Attempt) task.Task
+	Teardown(ctx context.Context, cause record.Ending) func()
+	ReturnOutputs(ctx context.Context)
+	Vacate()
+}
