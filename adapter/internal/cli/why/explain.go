@@ -268,14 +268,7 @@ func actions(unit *status.Unit) []string {
 		}
 		text := fmt.Sprintf("attempt %d (%s): ", attempt.Number, attempt.Ending.Reason)
 		if i+1 == len(attempts) {
-			decision := attempt.Decision
-			if unit.Done && unit.State == status.Cancelled {
-				decision = "stopped"
-			} else if unit.Done {
-				_, decision, _ = strings.Cut(strings.TrimPrefix(unit.Message, attempt.Ending.Message), "; ")
-				decision = strings.TrimSuffix("stopped; "+decision, "; ")
-			}
-			done = append(done, text+cmp.Or(decision, "going on"))
+			done = append(done, text+afterLastAttempt(unit, &attempt))
 			continue
 		}
 		next := attempts[i+1]
@@ -299,4 +292,21 @@ func actions(unit *status.Unit) []string {
 		done = append(done, text)
 	}
 	return done
+}
+
+// afterLastAttempt tells what followed a unit's latest attempt.
+func afterLastAttempt(unit *status.Unit, attempt *record.Attempt) string {
+	if !unit.Done {
+		return cmp.Or(attempt.Decision, "going on")
+	}
+	// A later job may have ended the unit before it started an attempt, as when its setup failed.
+	if job := unit.Jobs[len(unit.Jobs)-1]; job.Worked && len(job.Attempts) == 0 {
+		return "went on in Slurm job " + job.SlurmJob
+	}
+	// Only what follows the attempt's own message is dispatch's. Any other "; " may be in the user's text.
+	why, follows := strings.CutPrefix(unit.Message, attempt.Ending.Message+"; ")
+	if !follows || unit.State == status.Cancelled {
+		return "stopped"
+	}
+	return "stopped; " + why
 }
