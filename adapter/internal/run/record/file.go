@@ -86,7 +86,7 @@ func Read(path string, r Record) error {
 
 // Names lists a folder. One that does not exist is empty.
 func Names(dir string) ([]string, error) {
-	folder, err := os.Open(dir)
+	folder, err := openFresh(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -94,4 +94,19 @@ func Names(dir string) ([]string, error) {
 	}
 	defer folder.Close()
 	return folder.Readdirnames(-1)
+}
+
+// openFresh opens a folder that another machine may just have made. An NFS client goes on finding a name
+// missing until it sees that the folder above has changed, and opening that folder makes it look.
+func openFresh(dir string) (*os.File, error) {
+	folder, err := os.Open(dir)
+	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(dir) == dir {
+		return folder, err
+	}
+	above, aboveErr := openFresh(filepath.Dir(dir))
+	if aboveErr != nil {
+		return nil, err
+	}
+	above.Close()
+	return os.Open(dir)
 }

@@ -273,6 +273,9 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job) {
 		} else if !next.Pending() {
 			unit.State, unit.Message = Unknown, fmt.Sprintf("Slurm job %s is in the state %s", id, next.State)
 		}
+	// However a job that had nodes has ended, it may have queued a standby. After a cancel that does nothing.
+	case next.Nodes != "" && in.unsettled(next.End) && !place.round.Cancelled(unit.Key()):
+		unit.State, unit.Message = Running, "its Slurm job has ended, and the record is yet to be seen"
 	case recovery.SlurmReason(next) != "":
 		unit.end(recovery.Describe(recovery.SlurmReason(next), id, next.End))
 	case in.unsettled(next.End):
