@@ -19,11 +19,7 @@ import (
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
-const (
-	filePause = 200 * time.Millisecond
-	// Slurm is asked after firstLook, and then less and less often, down to lastLook.
-	firstLook, lastLook = 2 * time.Second, 30 * time.Second
-)
+const filePause = 200 * time.Millisecond
 
 // Reader prints the output of a run.
 type Reader struct {
@@ -226,33 +222,33 @@ func Follow(ctx context.Context, run *record.Run, filter Filter, out io.Writer) 
 // Follow is the function Follow in any format.
 func (r *Reader) Follow(ctx context.Context, format Format, out io.Writer) error {
 	p := r.printer(format, out)
-	// rounds maps the units that are not done to their round. Watched units were not done a look ago.
-	rounds, watched := map[record.Key]int{}, r.keys
-	var nextLook time.Time
-	for wait, first := firstLook, true; ; first = false {
+	// live holds the units that are not done. Watched units were not done a look ago.
+	live, watched := map[record.Key]bool{}, r.keys
+	var pacer status.Pacer
+	for first := true; ; first = false {
 		for _, of := range r.parts(watched...) {
 			if err := p.print(ctx, of); err != nil {
 				return err
 			}
 		}
 		began := time.Now()
-		if began.After(nextLook) || r.allFinal(rounds) {
+		if pacer.Due() {
 			state := status.NewView(ctx).Run(r.run, r.filter.Selection)
 			if len(state.Units) == 0 {
 				return errors.Join(r.finish(ctx, p), errors.New(state.Message))
 			}
-			before := rounds
-			rounds, watched = map[record.Key]int{}, nil
+			before := live
+			live, watched = map[record.Key]bool{}, nil
 			for _, unit := range state.Units {
 				r.load(unit.Key())
 				if !unit.Done && unit.Damage == nil {
-					rounds[unit.Key()] = unit.Round
+					live[unit.Key()] = true
 				}
-				if _, was := before[unit.Key()]; was || first || !unit.Done {
+				if before[unit.Key()] || first || !unit.Done {
 					watched = append(watched, unit.Key())
 				}
 			}
-			if len(rounds) == 0 {
+			if len(live) == 0 {
 				if state.Done {
 					// A supervisor's last words follow its last record, and Wait gives it time for them.
 					_, _ = status.Wait(ctx, r.run, r.filter.Selection, func(error) {})
@@ -260,9 +256,9 @@ func (r *Reader) Follow(ctx context.Context, format Format, out io.Writer) error
 				return r.finish(ctx, p)
 			}
 			began = time.Now()
-			nextLook, wait = began.Add(wait), min(wait*3/2, lastLook)
+			pacer.Looked(state)
 		}
-		for key := range rounds {
+		for key := range live {
 			r.load(key)
 		}
 		// Many units, or a slow file server, make for fewer rounds of reading.
@@ -270,17 +266,6 @@ func (r *Reader) Follow(ctx context.Context, format Format, out io.Writer) error
 			return r.finish(ctx, p)
 		}
 	}
-}
-
-// allFinal reports that the records say that every unit is done, which saves waiting for the next look.
-func (r *Reader) allFinal(rounds map[record.Key]int) bool {
-	for key, round := range rounds {
-		jobs := r.jobs[key]
-		if n := len(jobs); n == 0 || jobs[n-1].Final == nil || jobs[n-1].Turn.Round != round {
-			return false
-		}
-	}
-	return true
 }
 
 // LastLines returns at most n lines from the end of the selected output that are not blank.

@@ -16,6 +16,7 @@ import (
 // silent of each outage of the controller once.
 func Wait(ctx context.Context, run *record.Run, selection record.Selection, silent func(error)) (*Run, error) {
 	started, unreadable := time.Now(), 0
+	var pacer Pacer
 	for away, waited := false, false; ; waited = true {
 		state := NewView(ctx).Run(run, selection)
 		switch {
@@ -41,7 +42,14 @@ func Wait(ctx context.Context, run *record.Run, selection record.Selection, sile
 			slurm.Pause(ctx, max(time.Second, min(time.Since(started)/5, time.Minute)))
 			continue
 		}
-		awaitFinal(ctx, state, min(max(time.Since(started)/5, 250*time.Millisecond), 30*time.Second))
+		pacer.Looked(state)
+		// The records are read less often as the wait grows long, or the file server slow.
+		for began := time.Now(); !pacer.Due(); began = time.Now() {
+			pause := min(max(time.Since(started)/100, 50*time.Millisecond), 1500*time.Millisecond)
+			if !slurm.Pause(ctx, max(pause, 10*time.Since(began))) {
+				break
+			}
+		}
 	}
 }
 
@@ -56,23 +64,6 @@ func (r *Run) Damage() error {
 		}
 	}
 	return nil
-}
-
-// awaitFinal waits for at most d, and less if the last unit that is not done writes its final record:
-// a file can be looked at far more often than the controller.
-func awaitFinal(ctx context.Context, state *Run, d time.Duration) {
-	var last *Unit
-	for _, unit := range state.Units {
-		if !unit.Done {
-			last = unit
-		}
-	}
-	for deadline := time.Now().Add(d); time.Now().Before(deadline) && slurm.Pause(ctx, max(d/20, 50*time.Millisecond)); {
-		jobs, _ := state.Record.Jobs(last.Key())
-		if slices.ContainsFunc(jobs, func(job record.Job) bool { return job.Final != nil && job.Turn.Round == last.Round }) {
-			return
-		}
-	}
 }
 
 func lastWrite(state *Run) time.Time {
@@ -102,7 +93,7 @@ func linger(ctx context.Context, state *Run) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	for pause := 20 * time.Millisecond; len(ids) > 0; pause = min(2*pause, time.Second) {
+	for pause := 100 * time.Millisecond; len(ids) > 0; pause *= 3 {
 		jobs, _ := slurm.Client{Cluster: state.Rounds[0].Cluster}.Queue(ctx)
 		if !slices.ContainsFunc(jobs, func(job slurm.Job) bool {
 			return ids[job.ID] && state.Owns(job) && !job.Ended() && (!job.Completing() || time.Since(job.End) < 3*time.Second)
