@@ -152,7 +152,10 @@ func (s *stageLoader) warnBash(key string, scalar *yamlfile.Node) {
 	if scalar.Folded && key == "command" && strings.Contains(scalar.Text, ` \ `) {
 		s.report.Warnf(scalar.Position, `YAML joins these lines, so each backslash puts a space in front of the next argument; write "command: |"`)
 	}
-	_, err := placeholder.ParseBash(scalar.Text)
+	file, err := placeholder.ParseBash(scalar.Text)
+	if err == nil && key == "nodeSetup" {
+		s.warnOfLostExports(file, scalar)
+	}
 	if failed, ok := errors.AsType[syntax.ParseError](err); ok && !strings.Contains(scalar.Text, "{{") {
 		s.report.Warnf(scalar.Position, "bash is likely to refuse line %d of %s: %s", failed.Pos.Line(), key, failed.Text)
 	}
