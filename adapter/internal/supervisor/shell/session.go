@@ -84,12 +84,24 @@ func (s Session) LookPath(name string) (string, error) {
 // Command prepares argv in the session. If the program is missing, Start says so.
 func (s Session) Command(ctx context.Context, argv ...string) *exec.Cmd {
 	path, err := s.LookPath(argv[0])
+	awaitServer(path, s.Dir)
 	if err == nil && s.limits != "" {
 		path, argv = bash(), slices.Concat([]string{"bash", "-c", s.limits + `exec -a "$0" -- "$@"`, argv[0], path}, argv[1:])
 	}
 	cmd := exec.CommandContext(ctx, "/")
 	cmd.Path, cmd.Args, cmd.Err, cmd.Env, cmd.Dir = path, argv, err, s.Env, s.Dir
 	return cmd
+}
+
+// awaitServer opens files, so that a file server that hangs holds up this goroutine alone. Were it to hang
+// between a fork and its exec, Go's next garbage collection would stop the whole process. A stat is not enough,
+// since NFS answers that from its cache.
+func awaitServer(paths ...string) {
+	for _, path := range paths {
+		if file, err := os.Open(path); err == nil {
+			file.Close()
+		}
+	}
 }
 
 // Script is bash text that is ready to start. Its text travels through pipes, so it has no limit on its
@@ -124,6 +136,7 @@ func (s Session) script(ctx context.Context, name, preamble, text string, args [
 	// One line, so that bash numbers the lines of text as the user does.
 	const loader = `__dispatch_text=$(</dev/fd/4); __dispatch_preamble=$(</dev/fd/3); exec 3<&- 4<&-; eval "$__dispatch_preamble"; eval "$__dispatch_text"`
 	cmd := exec.CommandContext(ctx, bash(), slices.Concat([]string{"-c", loader, name}, args)...)
+	awaitServer(s.Dir)
 	cmd.Env, cmd.Dir = s.Env, s.Dir
 	return &Script{cmd, []string{s.limits + s.arrays + "\n" + preamble, text}}
 }
