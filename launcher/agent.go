@@ -22,7 +22,7 @@ func IsAgent(args []string) bool {
 // Agent does one node's part of an attempt. The workers' failures go to the coordinator, and are not its error.
 func Agent(scheduler Scheduler, args []string) error {
 	// These processes mostly wait, and Go would give them threads and caches for each of a large node's cores.
-	// With more than one, every wake-up wakes a second thread to look for work. A flood of output adds another.
+	// With more than one, every wake-up wakes a second thread to look for work.
 	runtime.GOMAXPROCS(1)
 	if args[1] == gpu.ProbeCommand {
 		return gpu.Serve(args[2:])

@@ -115,14 +115,6 @@ func TestABriefPauseLosesNoNode(t *testing.T) {
 	r.finish(0)
 }
 
-func TestANodeThatNeverJoinsIsLost(t *testing.T) {
-	r := prepare(t, `train: {lease: 1s, command: [touch, ran]}`, "NODES=a dead").supervise(link.Brief{})
-	if result := r.result(link.NodeLost); !slices.Contains(result.BadNodes, "dead") {
-		t.Errorf("the result is %+v", result)
-	}
-	r.finish(75, "lost dead")
-}
-
 func TestAHangIsEndedWithEachRanksLastWords(t *testing.T) {
 	r := prepare(t, `train: {hangTimeout: 2s, command: 'echo "at $RANK"; exec sleep 1000'}`).supervise(link.Brief{})
 	if ranks := r.result(link.Hung).Ranks; len(ranks) != 2 || ranks[1].LastLine != "at 1" || ranks[1].LastOutput.IsZero() {

@@ -53,7 +53,7 @@ func saver() {
 	fmt.Printf("rank %s saved after %d %v\n", rank, 1+len(signals), first)
 }
 
-// several is a scheduler whose nodes, named in $NODES, are all this machine. One named dead never starts.
+// several is a scheduler whose nodes, named in $NODES, are all this machine.
 // Each has a folder of its own name on its PATH.
 type several struct{ Local }
 
@@ -63,8 +63,8 @@ func (several) Nodes() ([]string, error) { return strings.Fields(os.Getenv("NODE
 
 func (several) Step(nodes, _, argv []string) *exec.Cmd {
 	script := `for node in ` + strings.Join(nodes, " ") + `; do
-		[ $node = dead ] || NODE=$node PATH=$TRIAL/$node:$PATH "$@" &
-	done 2>/dev/null; wait 2>/dev/null; [[ $NODES != *dead* ]] || exec sleep 1000`
+		NODE=$node PATH=$TRIAL/$node:$PATH "$@" &
+	done 2>/dev/null; wait 2>/dev/null`
 	return exec.Command("bash", append([]string{"-c", script, "step"}, argv...)...)
 }
 

@@ -31,12 +31,14 @@ func (m Mark) PIDs() []int {
 // Alive reports whether there is any such process.
 func (m Mark) Alive() bool { return len(m.find()) > 0 }
 
-// Kill kills the processes until none is left, and reports false if ctx ends first.
+// Kill kills the processes until none is left, and reports false if ctx ends first. Python's resource
+// tracker gets a moment to remove the shared memory of the others.
 func (m Mark) Kill(ctx context.Context) bool {
+	begun := time.Now()
 	for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
 		found := m.find()
 		for _, p := range found {
-			_ = syscall.Kill(p.PID, syscall.SIGKILL) // it may have just ended
+			p.Kill(time.Since(begun))
 		}
 		if len(found) == 0 || ctx.Err() != nil {
 			return len(found) == 0

@@ -16,6 +16,8 @@ type Crew interface {
 	Inspect(welcome wire.Welcome, report func(wire.Up))
 	Start(wire.Start)
 	Save(send bool)
+	// Hold stops every process, or with false continues them.
+	Hold(stop bool)
 	Dump()
 	Kill()
 	LastOutput() time.Time
@@ -44,7 +46,13 @@ type Agent struct {
 	welcome wire.Welcome
 	born    time.Time
 	state   state
-	lease   *time.Timer
+	// lease fires a lease after leaseFrom.
+	lease     *time.Timer
+	leaseFrom time.Time
+	// awake is when the agent last looked for a pause of its own, and woke when it last found one.
+	awake, woke time.Time
+	// held says that the workers are stopped until the lease is renewed.
+	held bool
 	// signalAt fires when the workers are due the save signal, unless the scheduler has sent it.
 	signalAt <-chan time.Time
 	seen     map[Signal]bool
@@ -108,7 +116,7 @@ func (a *Agent) Run() error {
 		case <-beats.C:
 			a.beat()
 		case <-a.lease.C:
-			a.abandon(fmt.Sprintf("%s heard nothing from the coordinator for %v, and killed its workers", a.Node, a.welcome.Lease))
+			a.leaseEnded()
 		case <-a.Orphaned:
 			a.Orphaned = nil
 			a.fail("the agent on " + a.Node + " was killed")
@@ -122,10 +130,15 @@ func (a *Agent) Run() error {
 }
 
 func (a *Agent) join() (err error) {
-	if a.conn, err = a.Invitation.Dial(a.Machine); err != nil {
-		return err
+	for a.conn == nil {
+		begun := time.Now()
+		a.conn, err = a.Invitation.Dial(a.Machine)
+		paused := time.Since(begun) > a.Invitation.Patience+leastPause
+		if err != nil && !paused {
+			return err
+		}
 	}
-	a.born = time.Now()
+	a.born, a.awake = time.Now(), time.Now()
 	a.conn.Send(wire.Up{Hello: &wire.Hello{Node: a.Node, Machine: a.Machine}})
 	_ = a.conn.SetReadDeadline(a.born.Add(a.Invitation.Patience))
 	var first wire.Down
@@ -136,7 +149,7 @@ func (a *Agent) join() (err error) {
 	_ = a.conn.SetReadDeadline(time.Time{})
 	a.welcome, a.seen = *first.Welcome, map[Signal]bool{}
 	a.lease = time.NewTimer(a.welcome.Lease)
-	a.renew(0)
+	a.extend(a.born)
 	return nil
 }
 
@@ -153,22 +166,6 @@ func (a *Agent) listen(orders chan<- wire.Down, over <-chan struct{}) {
 			return
 		}
 	}
-}
-
-func (a *Agent) beat() {
-	beat := wire.Beat{Clock: time.Since(a.born)}
-	if last := a.Crew.LastOutput(); !last.IsZero() {
-		beat.Quiet = time.Since(last)
-	}
-	a.conn.Send(wire.Up{Beat: &beat})
-}
-
-// renew counts the lease from when the answered message was sent. The coordinator counts from when it
-// arrived, so however long either was under way, the lease ends here first.
-func (a *Agent) renew(sent time.Duration) {
-	left := time.Until(a.born.Add(sent + a.welcome.Lease))
-	a.lease.Reset(left)
-	a.Renewed(left)
 }
 
 func (a *Agent) obey(order wire.Down) {

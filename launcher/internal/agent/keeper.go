@@ -24,8 +24,6 @@ import (
 const (
 	keptVariable        = "DISPATCH_KEPT"
 	signalsFD, leasesFD = 3, 4
-	// Overrun is how long after its lease the keeper kills an agent that has not acted on it.
-	Overrun = 500 * time.Millisecond
 	// consolePatience is how long the job's output may stall before workers go on without it.
 	consolePatience = 5 * time.Second
 )
@@ -80,6 +78,7 @@ func keep(node string, invitation wire.Invitation, signals <-chan os.Signal) err
 			_, _ = signalsW.Write([]byte{byte(sig.(syscall.Signal))})
 		}
 	}()
+	go followSuspension()
 	go enforce(leasesR, cmd.Process)
 	failure := cmd.Wait()
 	proc.Sweep(time.Minute, func(int) bool { return false })
@@ -103,15 +102,17 @@ func keep(node string, invitation wire.Invitation, signals <-chan os.Signal) err
 	return nil
 }
 
-// enforce kills an agent that is stopped or stuck when its lease runs out, since its workers are not.
-func enforce(leases *os.File, agent *os.Process) {
-	var left time.Duration
-	for binary.Read(leases, binary.NativeEndian, &left) == nil {
-		_ = leases.SetReadDeadline(time.Now().Add(left + Overrun))
-	}
-	// The pipe closes when the agent exits.
-	if _, err := leases.Read(make([]byte, 1)); os.IsTimeout(err) {
-		_ = agent.Kill()
+// followSuspension stops and continues the agent and its workers with the scheduler's task. They have sessions of
+// their own, so a scheduler that signals a process group would leave them running in a suspended job.
+func followSuspension() {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	stopped := false
+	for sig := range signals {
+		if stop := sig == syscall.SIGTSTP; stop || stopped {
+			proc.Hold(stop)
+			stopped = stop
+		}
 	}
 }
 

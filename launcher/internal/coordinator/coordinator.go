@@ -41,7 +41,7 @@ type Attempt struct {
 	// Hurry says that a restart may be waiting, so that a failed attempt does not wait for its step to end.
 	Hurry bool
 
-	startTime time.Duration // in place of leastStartTime
+	startTime, joinTime time.Duration // in place of leastStartTime and leastJoinTime
 }
 
 // StepEnd says how the scheduler's step ended.
@@ -95,16 +95,20 @@ type coordinator struct {
 	byName   map[string]*node
 	count    [nodeStates]int
 	// awaited counts the answers that this phase still needs.
-	awaited                      int
-	started, farewells           int
-	lastJoin, lastTick, lastSave time.Time
-	begun, lastReport            time.Time
-	signalsAll, stepEnded        bool
-	saves                        *saves
-	progress                     link.Progress
+	awaited               int
+	started, farewells    int
+	lastJoin, lastSave    time.Time
+	begun, lastReport     time.Time
+	signalsAll, stepEnded bool
+	saves                 *saves
+	progress              link.Progress
 	// noted counts the nodes that have sent each note.
 	noted    map[string]int
 	evidence evidence
+	// awake is when the loop last ran, and pauses are its gaps since the workers were last active.
+	awake                 time.Time
+	pauses                []pause
+	notedPause, notedLate bool
 }
 
 // Run returns when the attempt has been concluded and the workers' output has arrived.
@@ -112,7 +116,7 @@ func Run(attempt Attempt) {
 	c := &coordinator{
 		Attempt: attempt, runner: runner.Named(attempt.Config.Train.Runner), machine: wire.Machine(),
 		events: make(chan func(), 256), over: make(chan struct{}), deadline: time.NewTimer(time.Hour),
-		byName: map[string]*node{}, noted: map[string]int{}, awaited: len(attempt.Brief.Nodes), begun: time.Now(), lastTick: time.Now(),
+		byName: map[string]*node{}, noted: map[string]int{}, awaited: len(attempt.Brief.Nodes), begun: time.Now(), awake: time.Now(),
 	}
 	defer c.close()
 	c.deadline.Stop()
@@ -168,16 +172,18 @@ func (c *coordinator) lead() {
 	ticks := time.NewTicker(min(c.beat(), 250*time.Millisecond))
 	defer ticks.Stop()
 	for c.phase != released || c.count[dropped] > 0 {
+		var event func()
 		select {
-		case event := <-c.events:
-			event()
+		case event = <-c.events:
 		case order := <-c.Orders:
-			c.interrupt(order, syscall.SIGTERM)
+			event = func() { c.interrupt(order, syscall.SIGTERM) }
 		case <-c.deadline.C:
-			c.expire()
+			event = c.expire
 		case <-ticks.C:
-			c.tick(time.Now())
+			event = func() { c.tick(time.Now()) }
 		}
+		c.forgivePause(time.Now())
+		event()
 		if c.phase > resolving && c.phase < released && c.count[joined] == 0 {
 			c.release()
 		}
@@ -229,6 +235,9 @@ func (c *coordinator) enter(next phase, limit time.Duration) {
 }
 
 func (c *coordinator) expire() {
+	if time.Now().Before(c.until) {
+		return // a pause has moved it
+	}
 	if c.phase == saving {
 		c.evidence.overran = true
 	}
@@ -320,6 +329,7 @@ func (c *coordinator) sawOutput(now time.Time, quiet time.Duration) {
 }
 
 func (c *coordinator) tick(now time.Time) {
+	c.checkJoins(now)
 	c.checkLeases(now)
 	c.checkStart(now)
 	if c.phase == running && c.hung() {
@@ -339,7 +349,7 @@ func (c *coordinator) hung() bool {
 		return false
 	}
 	for _, n := range c.nodes {
-		if n.state == joined && min(n.beat.Sub(c.progress.Started), n.beat.Sub(c.progress.LastOutput), n.beat.Sub(c.lastSave)) < limit {
+		if n.state == joined && c.ranBetween(c.lastActivity(), n.beat) < limit {
 			return false
 		}
 	}

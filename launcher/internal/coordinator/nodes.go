@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -20,9 +21,10 @@ const (
 	nodeStates
 )
 
-// joinLeases is how many leases a node may lag behind the one that joined before it. A site's prolog or
-// a slow file system can hold up a node that is healthy.
-const joinLeases = 3
+// leastJoinTime is how long a node may lag behind the one that joined before it. A site's Prolog, the import
+// of an image or a slow file system can hold up a node that is healthy, and srun waits ten minutes for its tasks.
+// srun itself reports a node that is dead.
+const leastJoinTime = 10 * time.Minute
 
 // maxRepeats is how often one note is shown, when a thousand nodes may send it.
 const maxRepeats = 4
@@ -160,33 +162,39 @@ func (c *coordinator) lose(n *node, message string) {
 	c.problem(n.name, wire.Problem{Reason: link.NodeLost, Code: codeInterrupted, Message: message})
 }
 
-func (c *coordinator) checkLeases(now time.Time) {
-	// Time for which this process did not run is nobody's silence: their beats are waiting to be read.
-	paused := max(now.Sub(c.lastTick)-margin, 0)
-	c.lastTick, c.begun = now, c.begun.Add(paused)
-	lease, patience := c.Config.Train.Lease, joinLeases*c.Config.Train.Lease+margin
-	if len(c.Brief.Srun) > 0 {
-		patience = max(patience, 10*time.Minute) // each node may have an image to fetch
+// checkJoins names the nodes that the others are waiting for, and in the end gives up on them.
+func (c *coordinator) checkJoins(now time.Time) {
+	if c.phase != gathering || c.count[absent] == 0 || c.count[absent] == len(c.nodes) {
+		return
 	}
-	if !c.lastJoin.IsZero() {
-		c.lastJoin = c.lastJoin.Add(paused)
-	}
-	late := c.phase == gathering && !c.lastJoin.IsZero() && now.Sub(c.lastJoin) > patience
-	if late {
-		c.giveUpOnAbsent(fmt.Sprintf("did not start within %v of the others", patience))
-	}
+	var late []*node
 	for _, n := range c.nodes {
-		n.heard = n.heard.Add(paused)
-		if (n.state == joined || n.state == dropped) && now.Sub(n.heard) > lease+margin {
-			c.lose(n, fmt.Sprintf("lost %s: nothing was heard from it for %v", n.name, lease))
+		if n.state == absent {
+			late = append(late, n)
 		}
+	}
+	lease := c.Config.Train.Lease
+	waited, patience := now.Sub(c.lastJoin), cmp.Or(c.joinTime, max(leastJoinTime, 3*lease))
+	switch {
+	case waited > patience:
+		for _, n := range late {
+			c.lose(n, fmt.Sprintf("lost %s: its agent did not start within %v of the others", n.name, patience))
+		}
+	case waited > lease && !c.notedLate:
+		c.notedLate = true
+		names := late[0].name
+		if len(late) > 1 {
+			names += fmt.Sprintf(" and %d more", len(late)-1)
+		}
+		c.Note(fmt.Sprintf("waiting up to %v for %s; a Prolog, an image or a file system may be slow there", patience, names))
 	}
 }
 
-func (c *coordinator) giveUpOnAbsent(why string) {
+func (c *coordinator) checkLeases(now time.Time) {
+	lease := c.Config.Train.Lease
 	for _, n := range c.nodes {
-		if n.state == absent {
-			c.lose(n, "lost "+n.name+": its agent "+why)
+		if (n.state == joined || n.state == dropped) && now.Sub(n.heard) > lease+margin {
+			c.lose(n, fmt.Sprintf("lost %s: nothing was heard from it for %v", n.name, lease))
 		}
 	}
 }

@@ -36,6 +36,7 @@ func (c *idleCrew) Start(start wire.Start) {
 }
 func (c *idleCrew) Kill()               { go c.report(wire.Up{Done: true}) }
 func (*idleCrew) Save(bool)             {}
+func (*idleCrew) Hold(bool)             {}
 func (*idleCrew) Dump()                 {}
 func (*idleCrew) LastOutput() time.Time { return time.Time{} }
 func (*idleCrew) Release(wire.Release)  {}

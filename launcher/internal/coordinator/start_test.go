@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"dispatch-slurm/launcher/internal/agent"
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/link"
 )
@@ -37,5 +38,28 @@ func TestAStartThatHangsIsEnded(t *testing.T) {
 	}
 	if result := resultOf(attempt); result.Reason != link.Hung || result.ExitCode != codeHung || !strings.Contains(result.Message, "not started after 50ms") {
 		t.Errorf("the result is %+v", result)
+	}
+}
+
+func TestALateNodeIsAwaitedForManyLeasesAndThenLost(t *testing.T) {
+	attempt := attemptOn(2)
+	attempt.Config.Train.Lease, attempt.joinTime = time.Second, 5*time.Second
+	var notes []string
+	attempt.Note = func(note string) { notes = append(notes, note) }
+	attempt.Agents = func(kill <-chan struct{}, invitation wire.Invitation, farewell func(string, string)) StepEnd {
+		first := agent.Agent{Node: "n0", Machine: invitation.Machine, Invitation: invitation, Crew: &idleCrew{}, Renewed: func(time.Duration) {}}
+		if err := first.Run(); err != nil {
+			t.Error(err)
+		}
+		farewell("n0", "")
+		<-kill
+		return StepEnd{}
+	}
+	result := resultOf(attempt)
+	if result.Reason != link.NodeLost || !slices.Equal(result.BadNodes, []string{"n1"}) || !strings.Contains(result.Message, "within 5s") {
+		t.Errorf("the result is %+v", result)
+	}
+	if !strings.Contains(strings.Join(notes, "\n"), "waiting up to 5s for n1;") {
+		t.Errorf("the notes are %q", notes)
 	}
 }

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -30,20 +31,42 @@ func Reap(awaited func(pid int) bool) {
 	}
 }
 
+// Hold stops every descendant outside this process's session, or with false continues them.
+func Hold(stop bool) {
+	sig := syscall.SIGCONT
+	if stop {
+		sig = syscall.SIGSTOP
+	}
+	table := Snapshot()
+	var all []Process
+	for _, child := range table.strangers() {
+		all = append(append(all, child), table.Descendants(child.PID)...)
+	}
+	// Children go first: an agent that is continued may have to stop its workers again. A signal to the group
+	// reaches what has been born since the snapshot.
+	signalled := map[int]bool{}
+	for _, p := range slices.Backward(all) {
+		if !signalled[p.Group] && p.Group > 1 {
+			signalled[p.Group] = true
+			_ = syscall.Kill(-p.Group, sig)
+		}
+	}
+}
+
 // Sweep kills every descendant outside this process's session, and returns those that are still
-// there after patience. It relies on [AdoptOrphans]: whatever is left, its topmost ancestor is a child.
+// there after patience. Cleaners get a moment first. It relies on [AdoptOrphans]: whatever is left, its
+// topmost ancestor is a child.
 func Sweep(patience time.Duration, awaited func(pid int) bool) []Process {
-	deadline := time.Now().Add(patience)
+	begun := time.Now()
 	for pause := time.Millisecond; hasChildren(); pause = min(2*pause, 100*time.Millisecond) {
 		table := Snapshot()
 		left := table.strangers()
-		if len(left) == 0 || time.Now().After(deadline) {
+		if len(left) == 0 || time.Since(begun) > patience {
 			return left
 		}
 		for _, child := range left {
-			_ = syscall.Kill(child.PID, syscall.SIGKILL)
-			for _, p := range table.Descendants(child.PID) {
-				_ = syscall.Kill(p.PID, syscall.SIGKILL)
+			for _, p := range append([]Process{child}, table.Descendants(child.PID)...) {
+				p.Kill(time.Since(begun))
 			}
 		}
 		time.Sleep(pause)

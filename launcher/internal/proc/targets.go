@@ -109,7 +109,7 @@ func (w *walk) isSrun(p Process) bool { return w.role < Worker && p.Name == "sru
 
 func (w *walk) targets(p Process) []Process {
 	switch {
-	case p.Zombie || slices.Contains(plumbing, p.Name):
+	case p.Zombie || slices.Contains(plumbing, p.Name) || p.isCleaner():
 		return nil
 	case p.Name == "sleep" && w.role >= Worker:
 		// In the other roles it must end, or the trap of their bash text would wait for it.

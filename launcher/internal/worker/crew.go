@@ -186,12 +186,16 @@ func (c *Crew) Save(send bool) {
 	}()
 }
 
+// Hold stops every process, or with false continues them.
+func (c *Crew) Hold(stop bool) { proc.Hold(stop) }
+
 // Kill kills every process, and reports Done when they have gone.
 func (c *Crew) Kill() {
 	c.killed.Store(true)
 	kill := func() {
+		table := sync.OnceValue(proc.Snapshot)
 		for _, w := range *c.workers.Load() {
-			w.kill()
+			w.kill(table)
 		}
 	}
 	kill()

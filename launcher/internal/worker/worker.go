@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,6 +33,7 @@ type worker struct {
 	ended, failed atomic.Bool
 	// stopped says that the launcher killed it.
 	stopped atomic.Bool
+	killing sync.Once
 	// told is set when the launcher sends the save signal.
 	told atomic.Pointer[told]
 	// atHang is its output before it was made to print its stacks.
@@ -185,10 +187,10 @@ func (w *worker) role() proc.Role {
 	return proc.Worker
 }
 
-func (w *worker) kill() {
+func (w *worker) kill(table func() proc.Table) {
 	go w.stream.Freeze()
 	if p, ok := proc.Find(w.pid); !w.ended.Load() && (!ok || !p.Zombie) {
 		w.stopped.Store(true)
-		_ = syscall.Kill(-w.pid, syscall.SIGKILL)
+		w.killing.Do(func() { table().KillGroup(w.pid) })
 	}
 }
