@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [slurm, bench, chaos]
+  build-tags: [slurm, nfs, bench, chaos]
 linters:
   enable: [errorlint, misspell, unconvert, unparam, nolintlint]
   exclusions:

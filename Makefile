@@ -21,7 +21,7 @@ tagged = $(or $(shell grep -rlE '^//go:build ([^!]*\W)?$(1)\b' --include='*_test
 only = -tags $(1) -run '^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(call tagged,$(1)) | paste -sd '|'))$$' \
 	$(TESTFLAGS) $(addprefix ./,$(sort $(dir $(call tagged,$(1)))))
 
-.PHONY: build install test demo test-slurm bench chaos lint dist clean
+.PHONY: build install test demo test-slurm test-nfs bench chaos lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./adapter/cmd/dispatch ./fakeslurm/cmd/fakeslurm
@@ -40,9 +40,12 @@ demo: build
 	go build -o bin/ ./testdata/cluster/standin
 	@testdata/cluster/demo bin docs/examples/demo.yaml
 
-# These three start real Slurm, and need root: see docs/testing.md.
+# These start real Slurm, and need root: see docs/testing.md.
 test-slurm:
 	go test -count=1 -parallel 8 -timeout 30m $(call only,slurm)
+
+test-nfs:
+	go test -count=1 -parallel 2 -timeout 30m $(call only,nfs)
 
 bench:
 	go test -v -count=1 -p 1 -timeout 2h $(call only,bench)
@@ -52,7 +55,7 @@ chaos:
 
 lint:
 	golangci-lint run --allow-parallel-runners $(PACKAGES)
-	go vet -tags slurm,bench,chaos $(PACKAGES)
+	go vet -tags slurm,nfs,bench,chaos $(PACKAGES)
 	shellcheck $(SCRIPTS)
 
 dist:

@@ -32,6 +32,9 @@ var repositoryRoot = sync.OnceValues(func() (string, error) {
 // build compiles the programs once per test process, and returns their folder. The folder is
 // kept between runs, so that go build need not link a program that is up to date.
 var build = sync.OnceValues(func() (string, error) {
+	if inGuest() {
+		return os.Getenv(guestPrograms), nil
+	}
 	root, err := repositoryRoot()
 	if err != nil {
 		return "", err

@@ -50,7 +50,11 @@ func Real(t testing.TB, options Options) *Cluster {
 	c.Setenv("LAB_ROOT", c.scratch)
 	c.Setenv("LAB_NODES", strconv.Itoa(c.nodes))
 	c.Setenv("LAB_GRACE", seconds(options.GraceTime))
-	c.chooseSlurm()
+	if inGuest() {
+		c.Setenv("LAB_NFS", "vers=4.2")
+	} else {
+		c.chooseSlurm()
+	}
 	if c.Setenv("LAB_CACHE", os.Getenv("LAB_CACHE")); options.Cache > 0 {
 		c.Setenv("LAB_CACHE", seconds(options.Cache))
 	}

@@ -18,6 +18,10 @@ func rootOf(version string) string {
 	return filepath.Join(cmp.Or(os.Getenv("DISPATCH_TEST_ROOTS"), "/opt/dispatch-test"), "slurm-"+version)
 }
 
+func (o Options) version() string {
+	return cmp.Or(o.Slurm, os.Getenv("DISPATCH_TEST_SLURM"), defaultSlurm)
+}
+
 // chooseSlurm tells slurm-lab which Slurm to start. $LAB_SLURM names a build made from source.
 func (c *Cluster) chooseSlurm() {
 	c.t.Helper()
@@ -25,7 +29,7 @@ func (c *Cluster) chooseSlurm() {
 		c.Setenv("LAB_SLURM", build)
 		return
 	}
-	version := cmp.Or(c.options.Slurm, os.Getenv("DISPATCH_TEST_SLURM"), defaultSlurm)
+	version := c.options.version()
 	if version == hostSlurm {
 		return
 	}
