@@ -128,7 +128,9 @@ func (l *loop) tendAttempt() {
 	if last := a.task.LastOutput(); !last.IsZero() {
 		l.lastAttempt().Progress.LastOutput, a.quietSince = last, latest(last, a.quietSince)
 	}
-	if timeout := l.work.Recovery.HangTimeout; timeout > 0 && l.phase == running && l.passed(a.quietSince.Add(timeout)) {
+	// Steps that wait for the supervisor, as they do in an outage of the controller, have not hung.
+	mayHang := l.work.Recovery.HangTimeout > 0 && l.phase == running && a.request == nil
+	if mayHang && l.passed(a.quietSince.Add(l.work.Recovery.HangTimeout)) {
 		a.hung = true
 		a.kill()
 	}

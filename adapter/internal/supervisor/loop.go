@@ -11,6 +11,7 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/task"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
+	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
 
 // phase is where a Slurm job is in its life. docs/architecture.md has the diagram.
@@ -199,15 +200,20 @@ func (l *loop) setUp() phase {
 }
 
 func (l *loop) setUpNodes() *record.Ending {
-	for ctx := l.shutdown.begun; ; l.awaitController() {
-		failure := callWorld(l, func(w *world) *record.Ending { return w.nodes.SetUpNodes(ctx) })
-		if failure != nil && len(l.lost) > 0 {
-			failure = recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(l.lost, ", "))
-			failure.BadNodes = l.lost
+	for ctx, began := l.shutdown.begun, time.Now(); ; l.awaitController() {
+		failure := callWorld(l, func(w *world) *workspace.NodeFailure { return w.nodes.SetUpNodes(ctx) })
+		if failure == nil {
+			return nil
+		}
+		if len(l.lost) > 0 {
+			lost := recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(l.lost, ", "))
+			lost.BadNodes = l.lost
+			return lost
 		}
 		// srun cannot start without the controller, and that is no fault of the job's.
-		if failure == nil || l.consult() || l.isEnding() {
-			return failure
+		mayPass := !l.consult() || time.Since(began) < failure.RetryFor
+		if !mayPass || !l.pause(time.Second) {
+			return failure.Ending
 		}
 	}
 }
@@ -238,9 +244,9 @@ func (l *loop) serveAttempt() phase {
 		if a.request == nil {
 			return confirming
 		}
-		request := *a.request
-		a.request = nil
-		request.Answer <- l.answerSteps(request)
+		answer := l.answerSteps(*a.request)
+		a.request.Answer <- answer
+		a.request, a.quietSince = nil, time.Now()
 	}
 }
 
@@ -333,10 +339,12 @@ func (l *loop) tearDown() phase {
 // leave writes the job's last record, and lets the jobs behind it go on.
 func (l *loop) leave() phase {
 	final := l.final
+	// A standby that starts early cannot see this job's final state, so Slurm must first show that it is no cancel.
+	startEarly := final == nil && l.standby.keptOff && l.consult()
 	l.await(l.standby.settled)
 	l.job.Phase, l.job.Stopped, l.job.Final = "ended", time.Now(), final
 	l.commit(diskPatience)
-	if standby := l.standby.id; final == nil && standby != "" && l.standby.keptOff {
+	if standby := l.standby.id; startEarly && !l.standby.dropped {
 		l.do(func(w *world) { w.slurm.StartEarly(w.ctx, standby) })
 	}
 	if l.job.Worked || final != nil {

@@ -166,6 +166,14 @@ command: for i in 1 2; do srun --exclusive -N2 -n2 -c1 --gres=gpu:a100:1 --mem=0
 			}
 			s.Boot("node2")
 		}},
+		faultCase{name: "a restart beside a spare needs no room on the disk", play: func(s *scene) {
+			s.submit(`recovery: {spareNodes: 1, retries: 1}
+command: if mkdir first; then touch "$DISPATCH_RUN_DIR/units/job.0/attempt-2"; exit 1; fi; srun printenv SLURMD_NODENAME >ran`)
+			s.ends(0, status.Succeeded, "worker-failed", "succeeded")
+			if ran := s.ReadFile("ran"); ran != "node1\n" {
+				s.t.Errorf("srun ran on %q", ran)
+			}
+		}},
 		faultCase{name: "a unit is not done before its teardown", play: func(s *scene) {
 			s.submit("command: [false]\nteardown: echo in teardown; sleep 600")
 			s.WaitForText(s.logPath(), "in teardown")

@@ -198,10 +198,14 @@ func (l *loop) outwaitPredecessor() {
 	}
 }
 
+// predecessorMayRun looks back as far as the last job that started an attempt, since that one has waited out the others.
 func (l *loop) predecessorMayRun() bool {
 	for _, job := range slices.Backward(l.earlier) {
-		if job.Worked {
-			return job.Stopped.IsZero()
+		if job.Worked && job.Stopped.IsZero() {
+			return true
+		}
+		if len(job.Attempts) > 0 {
+			break
 		}
 	}
 	return false

@@ -9,6 +9,7 @@ import (
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/task"
+	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
 
 // world is all that lies outside the loop, and the facts of the job that never change. It is the only thing that the
@@ -92,7 +93,7 @@ type disk interface {
 type nodes interface {
 	Occupy(ctx context.Context, jobEnding <-chan struct{})
 	SetUp(ctx context.Context) *record.Ending
-	SetUpNodes(ctx context.Context) *record.Ending
+	SetUpNodes(ctx context.Context) *workspace.NodeFailure
 	Open(ctx context.Context, attempt task.Attempt) task.Task
 	Teardown(ctx context.Context, cause record.Ending) func()
 	ReturnOutputs(ctx context.Context)

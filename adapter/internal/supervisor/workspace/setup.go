@@ -13,6 +13,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 )
@@ -37,12 +38,23 @@ func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 	return nil
 }
 
+// NodeFailure is why the nodes are not ready.
+type NodeFailure struct {
+	*record.Ending
+	// RetryFor is set if srun never began, for a cause that may pass within that time.
+	RetryFor time.Duration
+}
+
 // SetUpNodes runs nodeSetup, and then finds out how to start the container, whose image nodeSetup may fetch.
-func (w *Workspace) SetUpNodes(ctx context.Context) *record.Ending {
-	if failure := w.nodeSetup(ctx); failure != nil {
-		return failure
+func (w *Workspace) SetUpNodes(ctx context.Context) *NodeFailure {
+	failure := w.nodeSetup(ctx)
+	if failure == nil {
+		failure = w.prepareContainer()
 	}
-	return w.prepareContainer()
+	if failure == nil {
+		return nil
+	}
+	return &NodeFailure{failure, allocation.Scheduler{}.Explain(strings.Join(failure.LastLines, "\n")).RetryFor}
 }
 
 func (w *Workspace) startSession(ctx context.Context) (err error) {

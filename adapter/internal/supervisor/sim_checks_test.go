@@ -1,0 +1,168 @@
+package supervisor
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
+)
+
+// checkStart is called when an attempt's workers are about to start.
+func (s *sim) checkStart(t *simTask) {
+	for _, other := range s.attempts {
+		if other.alive {
+			s.violate("two attempts are alive: %d and %d", other.Number, t.Number)
+		}
+	}
+	if s.cancelled.IsZero() {
+		return
+	}
+	// Only the job that was running may start anything, and only until the news can have reached it.
+	if t.j.Start.After(s.cancelled) && !s.cancelWasForgotten() {
+		s.violate("job %s started attempt %d after the cancel", t.j.ID, t.Number)
+	}
+	if !t.j.termed.IsZero() && time.Since(t.j.termed) > 3*time.Second {
+		s.violate("job %s started attempt %d long after TERM", t.j.ID, t.Number)
+	}
+}
+
+// cancelWasForgotten is the gap that docs/recovery.md describes: the supervisor had recorded another ending and never
+// heard of the scancel, and without accounting Slurm has forgotten it.
+func (s *sim) cancelWasForgotten() bool {
+	return !s.store.marked && slices.ContainsFunc(s.jobs, func(j *simJob) bool {
+		recorded := s.store.records[j.turn]
+		return j.finalState == "CANCELLED" && j.report(s.accounting) == nil &&
+			recorded != nil && recorded.Ending != nil && recorded.Ending.Reason != record.Cancelled
+	})
+}
+
+// checkOutcome is called when the history has ended.
+func (s *sim) checkOutcome() {
+	jobs := slices.DeleteFunc(s.store.jobs(), func(job record.Job) bool { return job.Version == 0 })
+	if len(jobs) == 0 {
+		return
+	}
+	// status concludes a job that had no successor to do it.
+	last := &jobs[len(jobs)-1]
+	if last.Final == nil {
+		last.Ending = recovery.Conclude(last, s.job(last.SlurmJob).report(true))
+	}
+	jobs = recovery.Settle(jobs)
+	s.checkBudgets(jobs)
+	for _, job := range jobs {
+		for _, attempt := range job.Attempts {
+			s.checkReason(s.job(job.SlurmJob), attempt)
+		}
+	}
+	s.checkFinal(jobs)
+}
+
+func (s *sim) checkBudgets(jobs []record.Job) {
+	policy, worked := s.work.Recovery, 0
+	for _, j := range s.jobs {
+		if j.worked {
+			worked++
+		}
+	}
+	if worked > policy.MaxJobs {
+		s.violate("%d jobs worked, and maxJobs is %d", worked, policy.MaxJobs)
+	}
+	// An attempt whose record died with its node cannot be counted by the next job.
+	recorded := func(t *simTask) bool {
+		return slices.ContainsFunc(jobs, func(job record.Job) bool {
+			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number })
+		})
+	}
+	tries := 0
+	for i, t := range s.attempts {
+		if !policy.Checkpoints && i > 0 && t.j != s.attempts[i-1].j {
+			tries = 0
+		}
+		if recorded(t) {
+			tries++
+		}
+		if tries > policy.Retries+1 {
+			s.violate("attempt %d is try %d with nothing to show, and retries is %d", t.Number, tries, policy.Retries)
+		}
+		if policy.Checkpoints && len(t.progress.Published) > 0 {
+			tries = 0
+		}
+	}
+}
+
+// checkReason holds an attempt's recorded reason to what the model did to it, or to its job.
+func (s *sim) checkReason(j *simJob, attempt record.Attempt) {
+	truths := slices.Clone(j.causes)
+	if i := slices.IndexFunc(s.attempts, func(t *simTask) bool { return t.j == j && t.Number == attempt.Number }); i >= 0 {
+		t := s.attempts[i]
+		truths = append(truths, t.causes...)
+		if t.finished {
+			truths = append(truths, record.Succeeded)
+		}
+	}
+	if attempt.Ending == nil {
+		s.violate("attempt %d has no reason", attempt.Number)
+		return
+	}
+	ending := *attempt.Ending
+	switch ending.Reason {
+	case record.TimeLimit:
+		if !ending.Time.Before(j.Start.Add(s.timeLimit - s.work.Signal.Grace - 3*time.Second)) {
+			return
+		}
+	case record.Cancelled:
+		if !s.cancelled.IsZero() {
+			return
+		}
+	case record.NodeLost:
+		// A node that has reached neither Slurm nor the disk must take itself for lost.
+		if !j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero() && strings.Contains(ending.Message, "cut off") {
+			return
+		}
+	case record.Unknown:
+		if !s.accounting && len(j.causes) > 0 {
+			return
+		}
+	case record.SupervisorLost:
+		// Its last record never reached the disk.
+		if s.store.records[j.turn].Phase != "ended" {
+			return
+		}
+	}
+	if !slices.Contains(truths, ending.Reason) {
+		s.violate("attempt %d is recorded as %s (%s), and what happened was %v", attempt.Number, ending.Reason, ending.Message, truths)
+	}
+}
+
+// checkFinal makes sure that the unit has not ended without cause.
+func (s *sim) checkFinal(jobs []record.Job) {
+	last := jobs[len(jobs)-1]
+	j, final := s.job(last.SlurmJob), last.Final
+	switch {
+	case final == nil:
+		gaveUp := !last.Worked || recovery.Decide(s.work.Recovery, jobs).Action == recovery.Stop
+		if j.exited && last.Phase == "ended" && !gaveUp && s.cancelled.IsZero() && !s.standbyFailed(j) {
+			s.violate("job %s left the unit to a next job, and none came", j.ID)
+		}
+	case final.Reason == record.Succeeded && !slices.ContainsFunc(s.attempts, func(t *simTask) bool { return t.finished }):
+		s.violate("the unit succeeded, and its work is not finished")
+	case final.Reason == record.Cancelled && s.cancelled.IsZero():
+		s.violate("the unit is cancelled, and nobody cancelled it: %s", final.Message)
+	case final.Reason == record.SetupFailed:
+		s.violate("setup is blamed, and it never fails by itself: %s", final.Message)
+	case len(s.faults) == 0 && s.timeLimit == time.Hour && final.Reason != record.Succeeded:
+		s.violate("nothing went wrong, and the unit ended as %s", final.Reason)
+	}
+}
+
+// standbyFailed reports that the job's standby could not be queued, or met a fault before it had a record.
+func (s *sim) standbyFailed(j *simJob) bool {
+	i := slices.IndexFunc(s.jobs, func(next *simJob) bool { return next.turn == j.turn.Next() })
+	if i < 0 {
+		standby := s.store.records[j.turn].Standby
+		return standby != nil && standby.Error != ""
+	}
+	return len(s.jobs[i].causes) > 0
+}

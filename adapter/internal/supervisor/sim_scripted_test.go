@@ -1,0 +1,76 @@
+package supervisor
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// scripted plays one chosen history, in which a plain command needs 100 s on a quick site. Its job starts within the
+// first second.
+func scripted(t *testing.T, adjust func(*sim), script ...plannedFault) *sim {
+	t.Helper()
+	s := newSim(0)
+	s.kind, s.work.Command.Argv, s.work.Recovery.Checkpoints, s.work.Recovery.MaxJobs = plainCommand, nil, false, 2
+	s.needed, s.timeLimit, s.queueWait, s.slow, s.faults = 100*time.Second, time.Hour, time.Second, false, script
+	if adjust != nil {
+		adjust(s)
+	}
+	if simulate(t, s); len(s.violations) > 0 {
+		t.Fatal(s.story())
+	}
+	return s
+}
+
+// at plans the named fault for a time, and a length, in seconds.
+func at(seconds float64, name string, length int) plannedFault {
+	i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
+	return plannedFault{faults[i], time.Duration(seconds * float64(time.Second)), time.Duration(length) * time.Second}
+}
+
+// when returns the time of the first line of the story whose format holds the text.
+func (s *sim) when(t *testing.T, text string) time.Duration {
+	t.Helper()
+	i := slices.IndexFunc(s.trace, func(line traced) bool { return strings.Contains(line.format, text) })
+	if i < 0 {
+		t.Fatalf("nothing says %q:\n%s", text, s.story())
+	}
+	return s.trace[i].at
+}
+
+func TestAJobIsCancelledWhileItsFirstRecordCannotBeWritten(t *testing.T) {
+	full := func(s *sim) { s.store.fullUntil = time.Now().Add(time.Hour) }
+	s := scripted(t, full, at(20, "scancel", 0))
+	if s.when(t, "exits") > 21*time.Second || len(s.attempts) > 0 || len(s.jobs) > 1 {
+		t.Error(s.story())
+	}
+}
+
+func TestASignalForTheProgramDoesNotWaitForASilentController(t *testing.T) {
+	silence := plannedFault{fault{"silence", func(j *simJob, _ time.Duration) { extend(&j.offlineUntil, 12*time.Second) }}, 20 * time.Second, 0}
+	signal := plannedFault{fault{"USR1", func(j *simJob, _ time.Duration) { j.signal(10) }}, 21 * time.Second, 0}
+	if s := scripted(t, nil, silence, signal); s.when(t, "gets signal") > 22*time.Second {
+		t.Error(s.story())
+	}
+}
+
+func TestAHangingDiskDoesNotHoldUpARestart(t *testing.T) {
+	retries := func(s *sim) { s.work.Recovery.Retries = 1 }
+	s := scripted(t, retries, at(20, "the disk hangs", 300), at(21, "a worker crashes", 0))
+	if len(s.attempts) != 2 || s.attempts[1].since.Sub(s.began) > 30*time.Second || !s.attempts[1].finished {
+		t.Error(s.story())
+	}
+	if final := s.store.jobs()[0].Final; final == nil || final.Reason != "succeeded" {
+		t.Errorf("the success was not recorded once the disk was back:\n%s", s.story())
+	}
+}
+
+func TestStepsThatWaitForTheControllerHaveNotHung(t *testing.T) {
+	steps := func(s *sim) { s.kind = stepsWithLauncher }
+	for start := 1.0; start < 7; start += 0.5 {
+		if s := scripted(t, steps, at(start, "the controller is away", 90)); len(s.attempts) != 1 {
+			t.Fatal(s.story())
+		}
+	}
+}
