@@ -21,7 +21,7 @@ tagged = $(or $(shell grep -rlE '^//go:build ([^!]*\W)?$(1)\b' --include='*_test
 only = -tags $(1) -run '^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(call tagged,$(1)) | paste -sd '|'))$$' \
 	$(TESTFLAGS) $(addprefix ./,$(sort $(dir $(call tagged,$(1)))))
 
-.PHONY: build install test demo test-slurm bench chaos lint dist clean
+.PHONY: build install test simulate demo test-slurm bench chaos lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./adapter/cmd/dispatch ./fakeslurm/cmd/fakeslurm
@@ -35,6 +35,9 @@ install: build
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.
 test:
 	go test -parallel 8 $(TESTFLAGS) ./...
+
+simulate:
+	go test -count=1 -timeout 6h ./adapter/internal/supervisor -run '^TestSimulation$$' -histories $(or $(HISTORIES),1000000) -seed $(or $(SEED),1)
 
 demo: build
 	go build -o bin/ ./testdata/cluster/standin

@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// Job is a job, or one element of an array, as Slurm last described it.
+// Job is a job, or one element of an array, as Slurm last described it. It is stored in run records, so its fields
+// may only be added to.
 type Job struct {
 	// ID is "123", or "123_4" for an element. An element's own number is not used to address it,
 	// because that of the last one means the whole array.

@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) {
 			t.Parallel()
 			for seed := *firstSeed + shard; seed < *firstSeed+count; seed += shards {
 				if s := simulate(t, newSim(seed)); len(s.violations) > 0 {
-					t.Fatalf("seed %d: %s\n%s\nrepeat it with: go test ./adapter/internal/supervisor -run Simulation -histories 1 -seed %[1]d",
+					t.Fatalf("seed %d: %s\n%s\nrepeat it with: make simulate HISTORIES=1 SEED=%[1]d",
 						seed, strings.Join(s.violations, "; "), s.story())
 				}
 			}

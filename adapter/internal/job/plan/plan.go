@@ -90,7 +90,7 @@ type Variable struct {
 	Name, Value string
 }
 
-// Recovery holds a unit's budgets.
+// Recovery holds a unit's budgets. It is stored in run records, so its fields may only be added to.
 type Recovery struct {
 	Retries        int           `json:"retries"`
 	MaxJobs        int           `json:"maxJobs"`

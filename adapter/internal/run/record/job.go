@@ -160,8 +160,9 @@ type Attempt struct {
 	Nodes  []string  `json:"nodes"`
 	Start  time.Time `json:"start"`
 	// OutputOffset is the size of the job's output file at the start.
-	OutputOffset int64         `json:"outputOffset"`
-	Progress     link.Progress `json:"progress"`
+	OutputOffset int64 `json:"outputOffset"`
+	// Progress is also the launcher's message and an exported type, so its fields may only be added to.
+	Progress link.Progress `json:"progress"`
 	// Avoided is the checkpoint that this attempt was the first to fall back from.
 	Avoided *link.Checkpoint `json:"avoided,omitempty"`
 	// Loaded says that the attempt's failure, if any, was not that of the training that resumed.
