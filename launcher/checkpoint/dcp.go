@@ -34,6 +34,8 @@ func (d dcp) stepInName(name string, matched int64) (int64, bool) {
 
 func (dcp) marker(*save) string { return ".metadata" }
 
+func (dcp) unfinished(s *save) bool { return len(s.matching("*.metadata")) == 0 }
+
 func (dcp) check(s *save, e *evidence) error { return checkDCP(s, ".", e) }
 
 // foreign reports whether a folder that only the default pattern chose has nothing to do with DCP.
@@ -82,7 +84,7 @@ func checkDCP(s *save, folder string, e *evidence) error {
 		}
 		// Inside another framework's save, that framework's marker comes later and tells more.
 		if folder == "." && !e.vouched {
-			if err := s.notOverwritten(index, shards); err != nil {
+			if err := s.notOverwritten(index, shards, e); err != nil {
 				return err
 			}
 		}

@@ -18,6 +18,9 @@ type framework interface {
 	traits() traits
 	// marker is the file of s that is written last, or "" if there is none.
 	marker(s *save) string
+	// unfinished reports whether the sign that ends a save has yet to appear. Of the files of s, it is
+	// given only the names.
+	unfinished(s *save) bool
 	// check returns a flaw if s is incomplete. It may note in e what it learns.
 	check(s *save, e *evidence) error
 
@@ -75,6 +78,8 @@ type evidence struct {
 	all []*save
 	// published is what the save held when it was last published, and watched when a Watcher last took note of it.
 	published, watched []file
+	// marked is what the save held when a Watcher saw its marker appear.
+	marked []file
 	// leftover says that the save is just as it was when an attempt passed it over.
 	leftover bool
 }

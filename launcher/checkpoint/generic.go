@@ -47,6 +47,13 @@ func (g generic) marker(s *save) string {
 	return ""
 }
 
+func (g generic) unfinished(s *save) bool {
+	if slices.ContainsFunc(g.complete, func(entry string) bool { return len(required(s, entry)) == 0 }) {
+		return true
+	}
+	return g.latest != "" && isFlaw(g.latestReached(s))
+}
+
 func (g generic) check(s *save, e *evidence) error {
 	for _, entry := range g.complete {
 		files := required(s, entry)
@@ -82,23 +89,29 @@ func (g generic) check(s *save, e *evidence) error {
 	// A name without a step is used again and again, so its marker may be an earlier save's.
 	if marker := g.marker(s); marker != "" && !s.numbered {
 		tensors := slices.DeleteFunc(slices.Clone(s.files), func(f file) bool { return !holdsTensors(f.Name) })
-		if err := s.notOverwritten(marker, tensors); err != nil {
+		if err := s.notOverwritten(marker, tensors, e); err != nil {
 			return err
 		}
 	}
 	if err := g.notResaved(s, e); err != nil || g.latest == "" {
 		return err
 	}
-	name, step, err := g.readLatest()
-	switch {
-	case err != nil || isNamed(s, name, step):
+	if err := g.latestReached(s); err != nil || !e.leftover {
 		return err
-	case !s.numbered || step < s.step:
-		return flawf("%s still says %.80q", g.latest, name)
-	case e.leftover:
-		return flawf("it was left unfinished, and %s has gone past it%s", g.latest, vouchHint)
 	}
-	return nil
+	if named, err := g.isLatest(s); err != nil || named {
+		return err
+	}
+	return flawf("it was left unfinished, and %s has gone past it%s", g.latest, vouchHint)
+}
+
+// latestReached returns a flaw unless the latest file names s or a later save.
+func (g generic) latestReached(s *save) error {
+	name, step, err := g.readLatest()
+	if err != nil || isNamed(s, name, step) || s.numbered && step >= s.step {
+		return err
+	}
+	return flawf("%s still says %.80q", g.latest, name)
 }
 
 func (g generic) isLatest(s *save) (bool, error) {

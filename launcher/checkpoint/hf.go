@@ -28,6 +28,8 @@ func (hf) traits() traits { return traits{patterns: []string{"checkpoint-{step}"
 
 func (hf) marker(*save) string { return hfState }
 
+func (hf) unfinished(s *save) bool { return !s.has(hfState) }
+
 func (hf) check(s *save, e *evidence) error {
 	if s.has(hfSentinel) {
 		return flawf("it holds %s", hfSentinel)

@@ -35,6 +35,8 @@ func (lightning) marker(s *save) string {
 	return ""
 }
 
+func (lightning) unfinished(s *save) bool { return s.folder && !s.has(lightningMeta, "latest") }
+
 func (lightning) check(s *save, e *evidence) error {
 	if s.has("latest") || len(s.matching("*/*_states.pt")) > 0 {
 		if err := checkDeepSpeed(s, e.worldSize); err != nil {
@@ -43,7 +45,7 @@ func (lightning) check(s *save, e *evidence) error {
 		// An overwrite begins with the model states. Optimizer states prove nothing: rank 0 writes latest
 		// without waiting for those of the other ranks.
 		if !e.vouched {
-			if err := s.notOverwritten("latest", s.matching("*/*_model_states.pt")); err != nil {
+			if err := s.notOverwritten("latest", s.matching("*/*_model_states.pt"), e); err != nil {
 				return err
 			}
 		}

@@ -24,6 +24,9 @@ func (manual) traits() traits {
 
 func (manual) marker(*save) string { return "" }
 
+// The only sign is a publish record, which the Watcher looks for by itself.
+func (manual) unfinished(*save) bool { return true }
+
 func (manual) check(s *save, _ *evidence) error { return s.intact(s.files) }
 
 // stepInName takes a number for the step only where the name calls it one. A program that takes turns

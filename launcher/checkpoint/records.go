@@ -50,6 +50,8 @@ type beginning struct {
 	WorldSize int `json:"worldSize,omitempty"`
 	// FirstOf names the job that began the save, if that job had nothing to resume from.
 	FirstOf string `json:"firstOf,omitempty"`
+	// Seen is when that job saw it begin, by its node's clock.
+	Seen time.Time `json:"seen,omitzero"`
 	// Leftover is what the folder held when an attempt passed it over, and so may write it again.
 	Leftover []file `json:"leftover,omitempty"`
 	// Passed is what it held when Resolve passed it over. Unlike Leftover, it may be of a save that a

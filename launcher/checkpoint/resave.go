@@ -21,7 +21,7 @@ func (g generic) notResaved(s *save, e *evidence) error {
 		return nil
 	}
 	for _, f := range g.listed(s) {
-		overwritten := s.notOverwritten(flag.Name, []file{f})
+		overwritten := s.notOverwritten(flag.Name, []file{f}, e)
 		if overwritten == nil || saysDone(f.Name) {
 			continue
 		}

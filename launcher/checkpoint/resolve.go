@@ -47,6 +47,8 @@ type Resolution struct {
 	passed  int     // how many of saves come before the chosen one
 	// unmatched is what Warnings say is not taken for a save.
 	unmatched string
+	// rootless says that the root has yet to be made.
+	rootless bool
 }
 
 // UnusableError says that training cannot resume and must not start over. Another attempt would end
@@ -71,6 +73,11 @@ func (st *Store) Resolve(request Request) (Resolution, error) {
 
 func (st *Store) resolve(request Request) (Resolution, error) {
 	r := Resolution{request: request}
+	// Only a look on the way to training must leave no trace. A root that has had saves must be there.
+	if !request.ReadOnly && !slices.ContainsFunc(request.Saved, st.holds) && Unlisted(st.config.Root) {
+		r.rootless = true
+		return r, nil
+	}
 	var err error
 	if r.saves, err = st.newestFirst(); err != nil {
 		return r, err
@@ -178,7 +185,9 @@ func (r Request) avoids(s *save) bool {
 func (r Request) owns(s *save, v verdict) bool {
 	if !r.OwnSince.IsZero() {
 		fresh := v.publication == nil || v.publication.Published.Before(r.OwnSince)
-		return fresh && !s.begun().Before(r.OwnSince)
+		// A file's time is the server's, whose clock may be behind the nodes'.
+		witnessed := v.beginning != nil && v.beginning.FirstOf != "" && !v.beginning.Seen.Before(r.OwnSince)
+		return fresh && (witnessed || !s.begun().Before(r.OwnSince))
 	}
 	return r.Job != "" && v.publication == nil && v.beginning != nil && v.beginning.FirstOf == r.Job
 }

@@ -99,6 +99,18 @@ func (s *save) list() error {
 	return err
 }
 
+// outline returns the save with the names of its files alone, at the cost of one listing for each folder.
+func (s *save) outline() (*save, error) {
+	names, err := regularFiles(s.path, "", nil)
+	slices.Sort(names)
+	outline := s.again()
+	outline.folder = true
+	for _, name := range names {
+		outline.files = append(outline.files, file{Name: strings.ToValidUTF8(name, "\uFFFD")})
+	}
+	return outline, err
+}
+
 // regularFiles appends the files below top/folder to names. It follows links to files only.
 func regularFiles(top, folder string, names []string) ([]string, error) {
 	entries, err := os.ReadDir(filepath.Join(top, folder))
@@ -234,10 +246,14 @@ const clockSlack = time.Second
 
 // notOverwritten returns a flaw if one of data is newer than the marker, which was written last and
 // so must be left from an earlier save. A copy that did not keep the times looks the same.
-func (s *save) notOverwritten(marker string, data []file) error {
+//
+// On Lustre and GPFS a file's time comes from its writer's clock, which may be ahead. So time is not
+// held against a file that is just as it was when this very marker was seen to appear, or was published.
+func (s *save) notOverwritten(marker string, data []file, e *evidence) error {
 	last, _ := lookup(s.files, marker)
 	for _, f := range data {
-		if f.Modified > last.Modified+int64(clockSlack) {
+		witnessed := func(earlier []file) bool { return s.keeps(earlier, marker) && s.keeps(earlier, f.Name) }
+		if f.Modified > last.Modified+int64(clockSlack) && !witnessed(e.marked) && !witnessed(e.published) {
 			return flawf("%s is newer than %s, so the save was being overwritten%s", f.Name, marker, vouchHint)
 		}
 	}

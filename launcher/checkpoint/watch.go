@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"dispatch-slurm/launcher/link"
 )
@@ -14,7 +15,8 @@ import (
 // Watcher publishes an attempt's saves as they become complete. It is for one goroutine.
 //
 // A poll with nothing new costs a listing of the root, and a stat or two for each save that is
-// incomplete or has no step in its name.
+// incomplete or has no step in its name. A save that is being written is listed too, but after a first
+// look none of its files is touched until its marker has appeared.
 type Watcher struct {
 	store     *Store
 	worldSize int
@@ -27,6 +29,9 @@ type Watcher struct {
 	polls     int
 	// suspect is what the last search found, and told what Resolve warned of.
 	suspect, told string
+	// rootless says that the root has yet to be made, and rootDue when to look for it again.
+	rootless bool
+	rootDue  time.Time
 }
 
 // watched is what a Watcher remembers of one save.
@@ -39,6 +44,12 @@ type watched struct {
 	// seen and flaw are from the last look.
 	seen []file
 	flaw error
+	// marked is what the look saw at which the marker was new. blind says that the save was there at the
+	// start and could not be read, so that its marker may be old though it was never seen.
+	marked []file
+	blind  bool
+	// waits counts the polls that have found no marker since the stamp changed.
+	waits int
 	// leftover goes into the beginning, and begun says that it has been written.
 	leftover []file
 	begun    bool
@@ -64,13 +75,17 @@ type Update struct {
 // on the strength of its old files.
 func (st *Store) Watch(r Resolution) *Watcher {
 	w := &Watcher{store: st, worldSize: r.request.WorldSize, saves: map[string]*watched{}, warned: map[string]bool{}}
+	w.rootless = r.rootless
 	if r.Checkpoint == nil {
 		w.firstOf, w.searching, w.told = r.request.Job, len(r.Skipped) == 0, r.unmatched
 	}
 	for i, s := range r.saves {
 		entry := &watched{save: s, done: i >= r.passed && s.numbered}
 		w.saves[s.name] = entry
-		if entry.done || s.load() != nil {
+		if entry.done {
+			continue
+		}
+		if entry.blind = s.load() != nil; entry.blind {
 			continue
 		}
 		entry.known, entry.seen = s.files, s.files
@@ -91,6 +106,9 @@ func (w *Watcher) Poll() (Update, error) { return w.poll(false) }
 func (w *Watcher) Finish() (Update, error) { return w.poll(true) }
 
 func (w *Watcher) poll(last bool) (Update, error) {
+	if w.rootless && w.stillRootless(last) {
+		return Update{}, nil
+	}
 	found, err := w.store.find()
 	if err != nil {
 		return Update{}, err
@@ -104,7 +122,7 @@ func (w *Watcher) poll(last bool) (Update, error) {
 			entry = &watched{save: s}
 		}
 		present[s.name] = entry
-		if entry.done || !w.due(entry) && !last {
+		if entry.done || !last && (!w.due(entry) || w.awaitsMarker(entry)) {
 			continue
 		}
 		complete, failure := w.look(entry, s, found, last)
@@ -131,6 +149,15 @@ func (w *Watcher) poll(last bool) (Update, error) {
 	return update, err
 }
 
+// stillRootless looks for the root. The folder above may be large, so that gets a small share of the time.
+func (w *Watcher) stillRootless(last bool) bool {
+	if began := time.Now(); last || began.After(w.rootDue) {
+		w.rootless = Unlisted(w.store.config.Root)
+		w.rootDue = began.Add(50 * time.Since(began))
+	}
+	return w.rootless
+}
+
 // due stats the few files that change when a save is finished, and reports whether to look closer.
 func (w *Watcher) due(entry *watched) bool {
 	st, s := w.store, entry.save
@@ -150,10 +177,43 @@ func (w *Watcher) due(entry *watched) bool {
 		}
 	}
 	if stamp != entry.stamp {
-		entry.stamp, entry.skip, entry.pause = stamp, 0, 0
+		entry.stamp, entry.skip, entry.pause, entry.waits = stamp, 0, 0, 0
 	}
 	entry.skip--
 	return entry.skip < 0
+}
+
+// stuckAfter is the number of polls without a new file after which a save with no marker may be stuck.
+const stuckAfter = 16
+
+// awaitsMarker reports whether a save that was found incomplete still lacks its marker. A look would
+// then only slow its writers: it opens every file, and on NFS that forces pending writes out.
+func (w *Watcher) awaitsMarker(entry *watched) bool {
+	st, s := w.store, entry.save
+	if !s.folder || entry.flaw == nil {
+		return false
+	}
+	outline, err := s.outline()
+	if err != nil || !st.framework.unfinished(outline) {
+		return false
+	}
+	// A commit needs no marker.
+	if _, err := os.Stat(st.recordPath(publishedFolder, s.name)); !absent(err) {
+		return false
+	}
+	// The program may never write the marker. If it has left two saves like that, warnOfMisfits needs
+	// to know whether their files still change.
+	entry.waits++
+	return entry.waits%stuckAfter != 0 || w.warned["misfit"] || w.flawed() < 2
+}
+
+func (w *Watcher) flawed() (count int) {
+	for _, entry := range w.saves {
+		if entry.flaw != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // look judges s, publishes it if it has become complete, and reports whether it has.
@@ -163,7 +223,10 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 		return false, err
 	}
 	settled := slices.Equal(s.files, entry.seen)
-	entry.save, entry.seen = s, s.files
+	if marker := st.framework.marker(s); s.has(marker) && !s.keeps(entry.seen, marker) && !entry.blind {
+		entry.marked = s.files
+	}
+	entry.save, entry.seen, entry.blind = s, s.files, false
 	if settled {
 		entry.pause = min(2*entry.pause+1, maxPause)
 	} else {
@@ -180,7 +243,7 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	if err := st.findStep(s); err != nil {
 		return false, err
 	}
-	v, err := st.judge(s, evidence{worldSize: w.worldSize, all: all, watched: entry.known})
+	v, err := st.judge(s, evidence{worldSize: w.worldSize, all: all, watched: entry.known, marked: entry.marked})
 	if err != nil || v.ignored {
 		return false, err
 	}
@@ -192,7 +255,9 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	if entry.flaw = v.flaw; v.flaw != nil {
 		if !entry.begun {
 			entry.begun = true
-			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{recordVersion, w.worldSize, w.firstOf, entry.leftover, nil}))
+			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{
+				Version: recordVersion, WorldSize: w.worldSize, FirstOf: w.firstOf, Seen: time.Now().UTC(), Leftover: entry.leftover,
+			}))
 		}
 		return false, nil
 	}

@@ -18,6 +18,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/launcher/checkpoint"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/placeholder"
 )
@@ -71,8 +72,11 @@ func Of(work *plan.Work, values placeholder.Values, dir string) (*launchfile.Che
 // canonical follows the symbolic links in as much of the path as exists.
 func canonical(path string) string {
 	path = filepath.Clean(path)
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+	// On a job's node, looking up a root that is not there yet could fail the program's own mkdir.
+	if slurm.OwnJob() == "" || !checkpoint.Unlisted(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return resolved
+		}
 	}
 	if parent := filepath.Dir(path); parent != path {
 		return filepath.Join(canonical(parent), filepath.Base(path))
