@@ -70,6 +70,7 @@ type Limits struct {
 	GraceTime   time.Duration
 	MaxTime     time.Duration // 0: no limit
 	MaxNodes    int           // 0: not known
+	Rules
 }
 
 // Limits describes the named partitions (a comma-separated list), or the default one.
@@ -85,6 +86,7 @@ func (c Client) Limits(ctx context.Context, partitions string) ([]Limits, error)
 		if name != "" && (strings.Contains(","+partitions+",", ","+name+",") || partitions == "" && fields["Default"] == "YES") {
 			seconds, _ := strconv.Atoi(fields["GraceTime"])
 			limits := Limits{Partition: name, PreemptMode: fields["PreemptMode"], GraceTime: time.Duration(seconds) * time.Second}
+			limits.Rules = rulesOf(fields)
 			limits.MaxTime, _ = plan.SlurmTime(fields["MaxTime"])
 			limits.MaxNodes, _ = strconv.Atoi(fields["TotalNodes"])
 			if most, err := strconv.Atoi(fields["MaxNodes"]); err == nil {

@@ -14,6 +14,8 @@ type Node struct {
 	// States holds the base state and its flags: IDLE, DRAIN, ...
 	States []string
 	Reason string
+	// Arch is what uname -m says there. It is empty for a node that has never registered.
+	Arch string
 	// Memory is in megabytes. GPUs are by type, which is "" where the site names none.
 	CPUs, UsedCPUs     int
 	Memory, UsedMemory int
@@ -28,6 +30,7 @@ type Partition struct {
 	MaxTime     string
 	PreemptMode string
 	GraceTime   int // seconds
+	Rules
 }
 
 // Nodes lists the nodes that this user can see.
@@ -45,7 +48,7 @@ func parseNodes(out string) []Node {
 		}
 		number := func(name string) int { n, _ := strconv.Atoi(f[name]); return n }
 		node := Node{
-			Name: f["NodeName"], Partitions: strings.Split(f["Partitions"], ","),
+			Name: f["NodeName"], Arch: known(f["Arch"]), Partitions: strings.Split(f["Partitions"], ","),
 			CPUs: number("CPUTot"), UsedCPUs: number("CPUAlloc"), Memory: number("RealMemory") - number("MemSpecLimit"), UsedMemory: number("AllocMem"),
 			GPUs: parseGPUs(f["Gres"]), UsedGPUs: parseGPUs(f["GresUsed"]),
 		}
@@ -92,7 +95,7 @@ func (c Client) Partitions(ctx context.Context) ([]Partition, error) {
 	for line := range strings.Lines(out) {
 		if f := keyValues(line); f["PartitionName"] != "" {
 			grace, _ := strconv.Atoi(f["GraceTime"])
-			partitions = append(partitions, Partition{f["PartitionName"], f["State"], f["Default"] == "YES", f["MaxTime"], f["PreemptMode"], grace})
+			partitions = append(partitions, Partition{f["PartitionName"], f["State"], f["Default"] == "YES", f["MaxTime"], f["PreemptMode"], grace, rulesOf(f)})
 		}
 	}
 	return partitions, err

@@ -74,6 +74,13 @@ func Site(ctx context.Context, home record.Home) (checks Checks, reachable bool)
 			accounting = client.PingAccounting(ctx)
 		}
 		checks = judge(config, partitions, accounting)
+		if config.EnforcesLimits() {
+			quotas, err := client.Quotas(ctx, config.Cluster)
+			checks.submitLimits(quotas, err, partitions)
+		}
+		checks.suspension(config, partitions)
+		nodes, _ := client.Nodes(ctx) // a site may hide them, and --job still tries two
+		checks.architecture(nodes)
 	}
 	reachable = !errors.Is(err, slurm.ErrUnreachable)
 	missing := slices.DeleteFunc([]string{"sbatch", "srun", "squeue", "scancel", "bash"}, func(name string) bool {

@@ -15,23 +15,34 @@ import (
 	"dispatch-slurm/adapter/internal/terminal"
 )
 
-// checkLimits warns of requests that Slurm accepts and never starts, and says what grace preemption allows.
+// checkLimits warns of requests that Slurm accepts and never starts, and of what the site will do to the run.
 func (d *draft) checkLimits(ctx context.Context, notef Notef) {
 	asked := map[string][]slurm.Limits{}
 	var said []string
+	probed := map[string][]string{}
+	var placed [][]slurm.Limits
 	for _, stage := range d.job.Stages {
 		named, _ := stage.Options.Get("partition")
 		named = cmp.Or(named, os.Getenv("SBATCH_PARTITION"))
 		if _, ok := asked[named]; !ok {
 			asked[named], _ = d.client.Limits(ctx, named) // these are only warnings
 		}
-		for _, note := range limitNotes(&stage, asked[named], d.config) {
+		placed = append(placed, asked[named])
+		notes := slices.Concat(limitNotes(&stage, asked[named], d.config), suspensionNotes(&stage, asked[named], d.config))
+		for _, node := range sampleNodes(&stage, asked[named]) {
+			if _, ok := probed[node]; !ok {
+				probed[node] = d.architectureNotes(ctx, node)
+			}
+			notes = append(notes, probed[node]...)
+		}
+		for _, note := range notes {
 			if !slices.Contains(said, note) {
 				said = append(said, note)
 				notef("%s", note)
 			}
 		}
 	}
+	d.checkSubmitLimits(ctx, placed, notef)
 }
 
 func limitNotes(stage *plan.Stage, partitions []slurm.Limits, config slurm.Config) []string {
