@@ -4,7 +4,10 @@ package nfs
 
 // These tests are of a client that remembers a name as missing.
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // makeRoot has rank 0 make the root just after rank 1. They meet over a socket, which refreshes no cache.
 // Only some kernels fail makedirs, but all show their memory to isdir.
@@ -37,23 +40,19 @@ launch:
 	})
 }
 
-func TestWaitSeesAJobThatWasPreemptedEarly(t *testing.T) {
+// lookTwice runs in one login, since a new one would refresh the cache. Its last look at the unit's folder
+// before the job has made it is as late as can be.
+const lookTwice = `dispatch status && scontrol release 1 || exit
+while squeue -h | grep -q .; do test -e "$0/units"; sleep 0.2; done
+test -e "$0/units" || echo "the cache hides the records"
+dispatch status --json`
+
+func TestStatusSeesRecordsThatWereMissing(t *testing.T) {
 	onNFS(t, 1, func(s *site) {
-		s.submit(`resources: {partition: scavenge, mem: 300M}
-sbatch: [--hold]
-recovery: {maxJobs: 2}
-command: if [ -e once ]; then exit; fi; touch once; sleep 600
-`)
-		// One login, whose first look finds the records missing.
-		wait := s.Command("sh", "-c", "dispatch status && scontrol release 1 && dispatch wait")
-		if err := wait.Start(); err != nil {
-			s.t.Fatal(err)
+		s.submit("resources: {mem: 300M}\nsbatch: [--hold]\ncommand: [hostname]")
+		out := s.MustRun("sh", "-c", lookTwice, ".dispatch/runs/"+s.run)
+		if !strings.Contains(out, `"state": "succeeded"`) {
+			s.t.Errorf("status does not see that the run has succeeded:\n%s", out)
 		}
-		s.awaitFile("once")
-		s.Preempt(s.runningJob())
-		if err := wait.Wait(); err != nil {
-			s.t.Errorf("wait gave %v", err)
-		}
-		s.ends(0, "preempted", "succeeded")
 	})
 }
