@@ -27,7 +27,8 @@ const (
 	srunMootValued   = "wait jobid job-name partition account distribution"
 	// These narrow the job's resources, or more often repeat them.
 	srunShares = "cpus-per-task gres gpus gpus-per-node gpus-per-task mem"
-	srunKept   = "cpu-bind mem-bind accel-bind gpu-bind hint mpi network"
+	// These are for each task of the script's srun. The launcher's srun has one task for all of a node's workers.
+	srunBindings = "cpu-bind mem-bind accel-bind gpu-bind hint"
 )
 
 func among(list, name string) bool { return slices.Contains(strings.Fields(list), name) }
@@ -62,7 +63,11 @@ func (l *lifter) readSrun() error {
 			l.step.tasksPerNode = value
 		case among(srunMootSwitches, name), among(srunMootValued, name), name == "export" && text == "ALL":
 			moot = append(moot, "--"+name)
-		case among(srunKept, name) && isLiteral:
+		case among(srunBindings, name) && text != "none":
+			l.job.notes.add(l.line, dropped, "srun's --%s=%s: a node's workers share all of the job's CPUs and GPUs there", name, value)
+		case name == "mpi" && text != "none":
+			l.job.notes.add(l.line, dropped, "srun's --mpi=%s: the workers are no MPI ranks; a program that needs MPI belongs in steps", value)
+		case name == "network" && isLiteral, among(srunBindings+" mpi", name):
 			l.launch.srun = append(l.launch.srun, "--"+name+"="+text)
 		case among(srunShares, name):
 			if err := l.checkShare(name, value); err != nil {
