@@ -28,14 +28,19 @@ func Agent(scheduler Scheduler, args []string) error {
 		return gpu.Serve(args[2:])
 	}
 	here := scheduler.Here()
+	checkShare := func() (string, error) { return "", nil }
+	if checker, ok := scheduler.(ShareChecker); ok {
+		checkShare = checker.CheckShare
+	}
 	return agent.Main(worker.Host{
-		Name: here.Name, CPUs: here.CPUs, Whole: here.Job == "",
+		Name: here.Name, CPUs: here.CPUs, Whole: here.Job == "", CheckShare: checkShare,
 		Environment: func(env []string, process runner.Process, start wire.Start) []string {
 			if !runner.Named(start.Job.Runner).Tasks {
 				return scheduler.WorkerEnvironment(env, nil)
 			}
 			return scheduler.WorkerEnvironment(env, &Task{
 				Rank: process.Rank, World: start.Job.World, LocalRank: process.Local, LocalWorld: start.Place.Count,
+				Node: start.Place.Node, Layout: start.Job.Layout.Counts(),
 			})
 		},
 	})

@@ -34,6 +34,12 @@ type Scheduler interface {
 	WorkerEnvironment(env []string, task *Task) []string
 }
 
+// ShareChecker is a Scheduler that can tell whether a Step's process got all that the job has on its node.
+type ShareChecker interface {
+	// CheckShare returns an error if training must not start with what the caller got, or else what to warn of.
+	CheckShare() (warning string, err error)
+}
+
 // Node is one machine of a job.
 type Node struct {
 	Name string
@@ -46,6 +52,9 @@ type Node struct {
 type Task struct {
 	Rank, World           int
 	LocalRank, LocalWorld int
+	// Node is the place of the worker's node in Layout, which counts each node's workers.
+	Node   int
+	Layout []int
 }
 
 // StepFailure says why a Step failed. The zero value is a failure of unknown cause.

@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/steps"
 	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher"
@@ -40,6 +41,9 @@ func Main(args []string) int {
 	}
 	if len(args) > 1 && args[1] == steps.TaskCommand {
 		return steps.RunTask(args[2:])
+	}
+	if len(args) > 1 && args[1] == allocation.ExecCommand {
+		return allocation.Exec(args[2:])
 	}
 	program := "dispatch"
 	if filepath.Base(args[0]) == "launch" {

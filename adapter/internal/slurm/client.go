@@ -51,13 +51,18 @@ func refused(err error, words ...string) bool {
 	return ok && slices.ContainsFunc(words, func(w string) bool { return strings.Contains(refusal.Stderr, w) })
 }
 
-var unreachableWords = []string{
+// ControllerAwayWords are how Slurm's commands say that the controller took no request just now.
+var ControllerAwayWords = []string{
 	"Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted",
+	"in standby mode", "Rate limit exceeded", "Connection forced closed by quiesce timeout",
+}
+
+var unreachableWords = append([]string{
 	"Communication connection failure", "Message send failure", "Message receive failure",
 	"Connection refused", "Connection reset", "Connection timed out", "Transport endpoint is not connected",
-	"Could not establish a configuration source", "backup controller in standby mode",
+	"Could not establish a configuration source",
 	"Protocol authentication error", "Unexpected missing socket error",
-}
+}, ControllerAwayWords...)
 
 // run runs a query or an order, and returns its standard output.
 func (c Client) run(ctx context.Context, name string, args ...string) (string, error) {
@@ -76,7 +81,7 @@ func execute(ctx context.Context, env []string, name string, args ...string) (st
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	var out, errOut bytes.Buffer
-	cmd := exec.CommandContext(ctx, name, args...)
+	cmd := command(ctx, name, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, &out, &errOut, time.Second
 	err = cmd.Run()
 	exited, ran := errors.AsType[*exec.ExitError](err)

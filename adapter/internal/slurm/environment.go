@@ -28,6 +28,22 @@ func without(env []string, drop func(name string) bool) []string {
 	})
 }
 
+// Getenv returns a variable's value in env, where the last entry wins, or "".
+func Getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// IsMPIIdentity reports whether a variable makes a process one rank of the step that Slurm gave it to.
+func IsMPIIdentity(name string) bool {
+	return slices.Contains([]string{"PMI_FD", "PMI_JOBID", "PMI_RANK", "PMI_SIZE", "PMIX_RANK", "PMIX_NAMESPACE"}, name) ||
+		hasPrefix(name, "PMIX_SERVER_URI")
+}
+
 func hasPrefix(name string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
@@ -35,7 +51,7 @@ func hasPrefix(name string, prefixes ...string) bool {
 // queryEnvironment keeps a user's preferences from hiding jobs or changing formats.
 func queryEnvironment(env []string) []string {
 	env = without(env, func(name string) bool { return hasPrefix(name, "SQUEUE_", "SCANCEL_", "SACCT_", "SINFO_", "SCONTROL_") })
-	return append(env, "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
+	return append(withConf(env), "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
 }
 
 // submitEnvironment removes what would override the job's options, and what an enclosing job would leak into it.
@@ -66,15 +82,15 @@ func WithDefaultsOfJob(env []string) []string {
 	return slices.Concat(env, defaults)
 }
 
-// StepEnvironment removes the variables from which srun would take the job's shape, so that a step
-// with one task a node gets all of that node's CPUs and GPUs.
+// StepEnvironment removes the variables from which srun would take the job's shape, or that describe an
+// enclosing step. Package allocation gives them back to the step's programs.
 func StepEnvironment(env []string) []string {
-	return without(env, func(name string) bool {
+	return withConf(without(env, func(name string) bool {
 		// srun reads none of these, and would not set all of them again.
 		if slices.Contains(siteVariables, name) || hasPrefix(name, "SLURM_ARRAY_", "SLURM_SUBMIT_") ||
 			name == "SLURM_JOB_ID" || name == "SLURM_CLUSTER_NAME" {
 			return false
 		}
-		return hasPrefix(name, "SLURM_", "SRUN_")
-	})
+		return hasPrefix(name, "SLURM_", "SRUN_") || IsMPIIdentity(name)
+	}))
 }

@@ -49,10 +49,21 @@ func Interactive(directives plan.Options, token string, env []string, pty bool, 
 // Beside returns the srun that runs argv once on each of some nodes of a running job, from inside that
 // job or from anywhere else. number is its SLURM_JOB_ID.
 func (c Client) Beside(ctx context.Context, number string, nodes, options []string, argv ...string) *exec.Cmd {
-	options = append([]string{"--jobid=" + number, "--mpi=none"}, options...)
+	options = append([]string{"--jobid=" + number}, options...)
 	if c.Cluster != "" {
 		options = append(options, "--clusters="+c.Cluster)
 	}
 	env := without(os.Environ(), func(name string) bool { return name == "SLURM_JOB_ID" || hasPrefix(name, "SLURM_ARRAY_") })
 	return OnEach(ctx, nodes, env, options, argv...)
+}
+
+// Visit is Beside for a person's command on one node, which gets all that the job has there.
+func (c Client) Visit(ctx context.Context, number, node string, options []string, argv ...string) *exec.Cmd {
+	cmd := c.Beside(ctx, number, []string{node}, options, argv...)
+	cmd.Env = append(cmd.Env, Unbound(cmd.Env)...)
+	// If the controller does not answer, srun will say so.
+	if gres, _ := c.Gres(ctx, number); gres.HasGPUs() {
+		cmd.Env = append(cmd.Env, gres.AllGPUs()...)
+	}
+	return cmd
 }

@@ -3,20 +3,45 @@ package slurm
 import (
 	"context"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// OnEach returns the srun that runs argv once on each of the nodes, beside the job's other steps.
-// Ending ctx kills srun, whereupon Slurm kills its tasks.
+// OnEach returns the srun that runs argv once on each of the nodes, beside the job's other steps. Its tasks
+// are no MPI ranks, unless the options say so. Ending ctx kills srun, whereupon Slurm kills its tasks.
 func OnEach(ctx context.Context, nodes, env, options []string, argv ...string) *exec.Cmd {
 	count := strconv.Itoa(len(nodes))
-	args := []string{
+	own := []string{
 		"--overlap", "--export=ALL", "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
-		"--nodelist=" + strings.Join(nodes, ","),
+		"--nodelist=" + strings.Join(nodes, ","), "--mpi=none",
 	}
-	cmd := exec.CommandContext(ctx, "srun", append(append(args, options...), argv...)...)
+	cmd := command(ctx, "srun", slices.Concat(own, options, argv)...)
 	cmd.Env, cmd.WaitDelay = StepEnvironment(env), time.Second
 	return cmd
+}
+
+// WithoutFabric returns the options for a step that does not use the fast network, in a job with this
+// environment. On Slingshot each step otherwise reserves a share of the network cards for each of its CPUs.
+func WithoutFabric(env []string) []string {
+	// Earlier releases refuse no_vni. It came with 23.02, as this variable did.
+	if Getenv(env, "SLURM_JOB_START_TIME") == "" {
+		return nil
+	}
+	if ReadConfFile(ConfPath(env), "slurm.conf").Value("switchtype") != "switch/hpe_slingshot" {
+		return nil
+	}
+	return []string{"--network=no_vni"}
+}
+
+// Unbound returns the variables that let each task of a step use all of the step's CPUs on its node. A site's
+// default binding would give it one.
+func Unbound(env []string) []string {
+	conf := ReadConfFile(ConfPath(env), "slurm.conf")
+	plugins := conf.Value("taskplugin")
+	if len(conf) > 0 && (plugins == "task/none" || plugins == "none") {
+		return nil // nothing binds, and Slurm 22.05 would say so in every step
+	}
+	return []string{"SLURM_CPU_BIND=none"}
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +37,17 @@ type shape struct {
 type gpuRequest struct {
 	kind  string
 	count int
+}
+
+// tres returns the request as squeue prints it.
+func (g gpuRequest) tres() string {
+	switch {
+	case g.count == 0:
+		return "N/A"
+	case g.kind == "":
+		return fmt.Sprintf("gres:gpu:%d", g.count)
+	}
+	return fmt.Sprintf("gres:gpu:%s:%d", g.kind, g.count)
 }
 
 // request is a job as it was asked for.

@@ -91,6 +91,9 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 	job := c.Work(c.saves.store, resolution)
 	c.progress.SharedLogs = c.runner.Nested
 	job.World, job.Address, job.Port = c.progress.WorldSize, masterAddress(c.routes(), c.invitation.Hosts), c.nodes[0].ready.Port
+	for _, n := range c.nodes {
+		job.Layout = job.Layout.With(n.place.Count)
+	}
 	c.phase = running
 	for _, n := range c.nodes {
 		for _, rank := range c.Brief.DoneRanks {

@@ -19,8 +19,30 @@ type Job struct {
 	Restarts      int
 	Grace         time.Duration
 	Nodes, World  int
+	Layout        Layout
 	Address       string
 	Port          int
+}
+
+// Layout counts the ranks of each node. Equal neighbours share an entry, since every node is sent all of it.
+type Layout []struct{ Ranks, Nodes int }
+
+// With returns the layout with one more node.
+func (l Layout) With(ranks int) Layout {
+	if last := len(l) - 1; last >= 0 && l[last].Ranks == ranks {
+		l[last].Nodes++
+		return l
+	}
+	return append(l, Layout{{Ranks: ranks, Nodes: 1}}...)
+}
+
+// Counts returns a number for each node.
+func (l Layout) Counts() []int {
+	var counts []int
+	for _, group := range l {
+		counts = append(counts, slices.Repeat([]int{group.Ranks}, group.Nodes)...)
+	}
+	return counts
 }
 
 // Words are strings that keep every byte in JSON, which would replace those that are not UTF-8.

@@ -37,6 +37,8 @@ type Host struct {
 	CPUs int
 	// Whole says that no scheduler shares the machine out.
 	Whole bool
+	// CheckShare, if set, says whether the agent got all that the job has here.
+	CheckShare func() (warning string, err error)
 	// Environment adapts the agent's environment for one process.
 	Environment func(env []string, process runner.Process, start wire.Start) []string
 }

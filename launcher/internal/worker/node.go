@@ -18,6 +18,9 @@ import (
 func (c *Crew) inspect() (wire.Ready, *wire.Problem) {
 	c.devices = gpu.Visible(os.LookupEnv, c.host.Whole)
 	ready := wire.Ready{CPUs: c.host.CPUs, Devices: c.devices.IDs}
+	if problem := c.checkShare(); problem != nil {
+		return ready, problem
+	}
 	monitor, err := gpu.Start(context.Background(), gpu.Options{Devices: c.devices, Health: c.welcome.Health, Restart: c.welcome.Restart})
 	if err != nil {
 		return ready, &wire.Problem{Reason: link.BadConfig, Code: 64, Message: fmt.Sprintf("%s: %v", c.host.Name, err)}
@@ -44,6 +47,25 @@ func (c *Crew) inspect() (wire.Ready, *wire.Problem) {
 		listener.Close()
 	}
 	return ready, nil
+}
+
+// checkShare keeps the workers from training, unnoticed, on a part of what the job pays for.
+func (c *Crew) checkShare() *wire.Problem {
+	if c.host.CheckShare == nil {
+		return nil
+	}
+	warning, err := c.host.CheckShare()
+	if err != nil && c.welcome.Restart {
+		// An earlier attempt got past this check with the same settings, so another node may do better.
+		return c.faultProblem(gpu.Finding{Message: err.Error()})
+	}
+	if err != nil {
+		return &wire.Problem{Reason: link.BadConfig, Code: 64, Message: fmt.Sprintf("%s: %v", c.host.Name, err)}
+	}
+	if warning != "" {
+		c.report(wire.Up{Note: warning})
+	}
+	return nil
 }
 
 func (c *Crew) faultProblem(fault gpu.Finding) *wire.Problem {

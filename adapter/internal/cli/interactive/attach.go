@@ -42,7 +42,7 @@ func Attach(ctx context.Context, run *status.Run, node string, argv []string) er
 			argv[0] = "bash"
 		}
 	}
-	cmd := run.Client().Beside(ctx, job.SlurmNumber, []string{node}, options, argv...)
+	cmd := run.Client().Visit(ctx, job.SlurmNumber, node, options, argv...)
 	cmd.Env = append(cmd.Env, "DISPATCH_RUN="+run.ID, "DISPATCH_RUN_DIR="+run.Dir, "DISPATCH_UNIT="+unit.ID)
 	return attend(cmd)
 }

@@ -12,7 +12,6 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/roots"
-	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
@@ -84,6 +83,7 @@ func arrive(dir string, notef func(string, ...any)) (*visit, error) {
 // prepare applies env and setup, as far as they go.
 func (v *visit) prepare(ctx context.Context) (err error) {
 	work := v.work
+	v.session = v.session.With(allocation.Describe(ctx, v.session.Env)...)
 	if _, err := os.Stat(work.Workdir); err != nil {
 		v.session.Dir = "/"
 		return fmt.Errorf("this node cannot see the workdir: %w", err)
@@ -117,7 +117,8 @@ func (v *visit) run(ctx context.Context, argv []string) error {
 			if hasTerminal() {
 				wrapping.Srun = append(wrapping.Srun, "--pty")
 			}
-			argv = slurm.OnEach(ctx, []string{allocation.Scheduler{}.Here().Name}, nil, wrapping.Srun, argv...).Args
+			srun := allocation.InImage(ctx, []string{allocation.Scheduler{}.Here().Name}, v.session.Env, wrapping.Srun, argv...)
+			argv, v.session.Env = append([]string{srun.Path}, srun.Args[1:]...), srun.Env
 		}
 	case v.work.Launch != "" || v.work.Container != nil:
 		// As in a job, a launcher stays outside the container and wraps its workers.

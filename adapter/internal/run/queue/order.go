@@ -151,6 +151,7 @@ func (o Order) ExcludeList() string {
 func outsideJob(env []string) []string {
 	set := []string{
 		"DISPATCH_RUN", "DISPATCH_RUN_DIR", "DISPATCH_UNIT", "DISPATCH_ATTEMPT", "DISPATCH_SLURM_PROCTRACK", "DISPATCH_SUPERVISOR",
+		"DISPATCH_SLURM_PATH", "DISPATCH_SLURM_CONF", "DISPATCH_SLURM_GRES",
 		"DISPATCH_RESUME", "DISPATCH_CHECKPOINT", "DISPATCH_NODES", "DISPATCH_STEP", "DISPATCH_WORKDIR", "DISPATCH_COMMIT", "DISPATCH_REASON", "DISPATCH_EXIT_CODE",
 	}
 	// With a worker's rank, a program that is started by itself would wait for the other job's ranks.

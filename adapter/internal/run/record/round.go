@@ -43,7 +43,7 @@ type Site struct {
 
 // SiteOf takes a Site from Slurm's configuration.
 func SiteOf(config slurm.Config) Site {
-	return Site{Name: config.Cluster, Proctrack: config.Proctrack, KillWait: config.KillWait}
+	return Site{Name: config.Cluster, Proctrack: config.Tracker(), KillWait: config.KillWait}
 }
 
 // Submission is one call of sbatch.

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,14 +26,6 @@ type Scheduler struct{}
 
 // Inside reports whether this process runs in a Slurm job.
 func Inside() bool { return os.Getenv("SLURM_JOB_ID") != "" }
-
-// keptPrefix hides from srun the variables that it must not see and that training code reads.
-const keptPrefix = "DISPATCH_JOB_"
-
-var keptVariables = []string{
-	"SLURM_CPUS_PER_TASK", "SLURM_CPUS_PER_GPU", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_JOB_GPUS",
-	"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_JOB_NAME", "SLURM_JOB_END_TIME", "SLURM_RESTART_COUNT", "SLURM_TMPDIR",
-}
 
 // Here implements [launcher.Scheduler]. Under salloc the caller may be on none of the job's nodes.
 func (Scheduler) Here() launcher.Node {
@@ -62,54 +56,24 @@ func (a Scheduler) Nodes() ([]string, error) {
 // KillOnBadExit and WaitTime say, and even if a node fails.
 func (Scheduler) Step(nodes, options, argv []string) *exec.Cmd {
 	env := os.Environ()
-	for _, name := range keptVariables {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, keptPrefix+name+"="+value)
-		}
-	}
 	own := []string{"--no-kill", "--kill-on-bad-exit=0", "--wait=0"}
-	if gpus := gpusPerNode(os.Getenv); gpus != "" {
-		own = append(own, "--gpus-per-node="+gpus)
-	}
-	return slurm.OnEach(context.Background(), nodes, env, append(own, options...), argv...)
+	options = mountInImage(options, filepath.Dir(argv[0]), os.Getenv("DISPATCH_RUN_DIR"))
+	cmd := onEach(context.Background(), nodes, env, append(own, options...), argv)
+	// Under OOMKillStep the agent would die with its worker, and could not say why. Releases before 24.11 ignore this.
+	cmd.Env = append(cmd.Env, "SLURM_OOM_KILL_STEP=0")
+	return cmd
 }
 
-// gpusPerNode returns what a step with one task a node must ask for to get the GPUs of a job that counted
-// them by task or in total. Left alone, it gets one task's. It returns "" where nothing need or can be said.
-func gpusPerNode(getenv func(string) string) string {
-	split := func(request string) (kind string, count int) {
-		colon := strings.LastIndexByte(request, ':')
-		count, _ = strconv.Atoi(request[colon+1:])
-		return request[:colon+1], count
+// CheckShare implements [launcher.ShareChecker].
+func (Scheduler) CheckShare() (warning string, err error) {
+	gpus, cpus := shortfalls(os.Environ(), runtime.NumCPU())
+	if gpus != "" {
+		return "", fmt.Errorf("%s; to train on fewer, name their number in train.srun, as in [--gpus-per-node=1]", gpus)
 	}
-	if kind, each := split(gpusPerTask(getenv)); each > 0 && !strings.Contains(kind, ",") {
-		fewest := 0
-		for group := range strings.SplitSeq(getenv("SLURM_TASKS_PER_NODE"), ",") { // as in 4(x2),3
-			number, _, _ := strings.Cut(group, "(")
-			if tasks, _ := strconv.Atoi(number); fewest == 0 || tasks < fewest {
-				fewest = tasks
-			}
-		}
-		return kind + strconv.Itoa(each*max(fewest, 1))
+	if cpus != "" {
+		warning = "warning: " + cpus + "; look for binding options in train.srun"
 	}
-	kind, total := split(getenv("SLURM_GPUS"))
-	here, _ := strconv.Atoi(getenv("SLURM_GPUS_ON_NODE"))
-	if nodes, _ := strconv.Atoi(getenv("SLURM_JOB_NUM_NODES")); total > 0 && total == here*nodes && !strings.Contains(kind, ",") {
-		return kind + strconv.Itoa(here)
-	}
-	return ""
-}
-
-// gpusPerTask returns the job's --gpus-per-task. Recent versions of Slurm give it only among the task's other
-// resources, as in cpu=8,gres/gpu:a100=1.
-func gpusPerTask(getenv func(string) string) string {
-	var requests []string
-	for entry := range strings.SplitSeq(getenv("SLURM_TRES_PER_TASK"), ",") {
-		if request, ok := strings.CutPrefix(strings.NewReplacer("/", ":", "=", ":").Replace(entry), "gres:gpu:"); ok {
-			requests = append(requests, request)
-		}
-	}
-	return cmp.Or(getenv("SLURM_GPUS_PER_TASK"), strings.Join(requests, ","))
+	return warning, nil
 }
 
 var deadNodes = sync.OnceValue(func() *regexp.Regexp {
@@ -128,7 +92,7 @@ func (Scheduler) Explain(stderr string) launcher.StepFailure {
 	}
 	switch {
 	case !says("Unable to confirm allocation", "Unable to create step"):
-	case says("Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted"):
+	case says(slurm.ControllerAwayWords...):
 		failure.RetryFor = 10 * time.Minute
 	case says("Memory required by task is not available"):
 		// A controller that has just restarted can say this of a step that it accepts a moment later.
@@ -148,29 +112,18 @@ func (Scheduler) SignalsAll(ctx context.Context) (bool, error) {
 	tracker := os.Getenv("DISPATCH_SLURM_PROCTRACK")
 	if tracker == "" || tracker == "unknown" {
 		config, err := slurm.Client{}.Config(ctx)
-		if tracker = config.Proctrack; tracker == "" {
+		if tracker = config.Tracker(); tracker == "" {
 			return false, fmt.Errorf("%w; set DISPATCH_SLURM_PROCTRACK to the site's ProctrackType", cmp.Or(err, errors.New("scontrol names no process tracker")))
 		}
 	}
-	return strings.TrimPrefix(tracker, "proctrack/") == "linuxproc", nil
+	return slurm.SignalsEveryProcess(tracker), nil
 }
 
 // WorkerEnvironment implements [launcher.Scheduler].
 func (Scheduler) WorkerEnvironment(env []string, task *launcher.Task) []string {
-	env = slices.Clone(env)
-	for i, entry := range env {
-		if strings.HasPrefix(entry, keptPrefix+"SLURM_") {
-			env[i] = strings.TrimPrefix(entry, keptPrefix)
-		}
-	}
+	env = restore(env)
 	if task == nil {
 		return env
 	}
-	for name, value := range map[string]int{
-		"SLURM_PROCID": task.Rank, "SLURM_LOCALID": task.LocalRank, "SLURM_NTASKS": task.World, "SLURM_NPROCS": task.World,
-		"SLURM_NTASKS_PER_NODE": task.LocalWorld,
-	} {
-		env = append(env, name+"="+strconv.Itoa(value))
-	}
-	return env
+	return asTask(env, *task)
 }

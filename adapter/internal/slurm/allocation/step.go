@@ -1,6 +1,7 @@
 package allocation
 
 import (
+	"context"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -23,14 +24,15 @@ type Step struct {
 	Options []string
 }
 
-// Argv returns the srun that runs a program as the step. Its environment must be a StepEnvironment.
+// Command returns the srun that runs a program as the step, and its environment. env is the job's, and
+// workNodes are its nodes less the spares. The program should call EnterTask before anything else.
 // A task that fails does not end the others, since they may be saving: see ReadNotice.
-func (s Step) Argv(program []string) []string {
+func (s Step) Command(ctx context.Context, env, workNodes, program []string) (argv, srunEnv []string) {
 	srun, err := exec.LookPath("srun") // setup may have changed PATH
 	if err != nil {
 		srun = "srun"
 	}
-	argv := []string{
+	argv = []string{
 		srun, "--job-name=" + s.Name, "--export=ALL", "--input=none", "--kill-on-bad-exit=0", "--wait=0",
 		"--nodes=" + strconv.Itoa(len(s.Nodes)), "--ntasks=" + strconv.Itoa(s.Tasks), "--nodelist=" + strings.Join(s.Nodes, ","),
 	}
@@ -40,23 +42,38 @@ func (s Step) Argv(program []string) []string {
 	} else {
 		argv = append(argv, "--overlap")
 	}
-	return slices.Concat(argv, s.Options, program)
-}
-
-// StepGPUs returns the option that gives a step with one task a node all of the job's GPUs, if it needs one.
-func StepGPUs(getenv func(string) string) []string {
-	if gpus := gpusPerNode(getenv); gpus != "" {
-		return []string{"--gpus-per-node=" + gpus}
+	request := request{job: readJob(ctx, env), nodes: s.Nodes, tasks: s.Tasks, options: s.Options, apart: s.Apart}
+	share := request.share()
+	carried := carry(env, workNodes)
+	if s.Apart || request.countsCPUs() || request.countsGPUs() || request.names("mem") {
+		// What the job has is not what this step has.
+		carried = without(carried, func(name string) bool { return strings.Contains(name, "_PER_") || name == "SLURM_GPUS" })
 	}
-	return nil
+	// env sets those that programs read most, even in an image where EnterTask cannot run.
+	if !strings.Contains(program[0], "=") {
+		program = slices.Concat([]string{"/usr/bin/env"}, jobWide(carried), program)
+	}
+	srunEnv = slices.Concat(slurm.StepEnvironment(env), request.preferences(), share.environment(carried))
+	return slices.Concat(argv, share.options, s.Options, program), srunEnv
 }
 
-// JobVariables returns the entries of env that StepEnvironment removes and that training code reads.
-func JobVariables(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(keptVariables, name)
-	})
+// OnEach returns the srun that runs argv once on each of the nodes, with all that the job has there and
+// with its variables. env is the job's, and binary is a dispatch that the nodes can run.
+func OnEach(ctx context.Context, binary string, nodes, env, options []string, argv ...string) *exec.Cmd {
+	return onEach(ctx, nodes, env, options, append([]string{binary, ExecCommand}, argv...))
+}
+
+// InImage is OnEach for options that start a container, whose image may be unable to run dispatch.
+func InImage(ctx context.Context, nodes, env, options []string, argv ...string) *exec.Cmd {
+	return onEach(ctx, nodes, env, options, slices.Concat([]string{"/usr/bin/env"}, jobWide(carry(env, nodes)), argv))
+}
+
+func onEach(ctx context.Context, nodes, env, options, argv []string) *exec.Cmd {
+	share := request{job: readJob(ctx, env), nodes: nodes, tasks: len(nodes), options: options}.share()
+	cmd := slurm.OnEach(ctx, nodes, env, slices.Concat(share.options, options), argv...)
+	carried := slices.Concat(carry(env, nodes), rankOrder(env, nodes))
+	cmd.Env = slices.Concat(cmd.Env, only(env, "SLURM_NETWORK"), share.environment(carried))
+	return cmd
 }
 
 // CPUsByNode reads what the job has on each node from its environment. It is empty if that does not say.

@@ -12,7 +12,7 @@ import (
 // --cleanenv. It runs for each process because their values differ, and keeps those out of ps.
 // NO_EVAL stops Apptainer from running what a value holds.
 const passVariables = `for n in $1 RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE NODE_RANK ` +
-	`MASTER_ADDR MASTER_PORT OMP_NUM_THREADS PYTHONUNBUFFERED PYTHONFAULTHANDLER GLOO_SOCKET_IFNAME SLURMD_NODENAME ` +
+	`NNODES NPROC_PER_NODE MASTER_ADDR MASTER_PORT OMP_NUM_THREADS PYTHONUNBUFFERED PYTHONFAULTHANDLER GLOO_SOCKET_IFNAME SLURMD_NODENAME ` +
 	`CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES ${!ROLE_@} ${!TORCHELASTIC_@} ${!TORCH_@} ${!PET_@} ${!DISPATCH_@} ${!SLURM_@}; do ` +
 	`[ -z "${!n+set}" ] || export "@ENV_$n=${!n}"; done; ` +
 	`export @_NO_EVAL=1 "@ENV_APPEND_PATH=${@ENV_APPEND_PATH:+$@ENV_APPEND_PATH:}$2"; shift 2; exec "$@"`
@@ -46,7 +46,11 @@ func apptainer(r Request, mounts []mount) (Wrapping, error) {
 		}
 		argv = append(argv, "--mount", spec)
 	}
-	return Wrapping{Argv: slices.Concat(argv, r.Args, []string{image})}, nil
+	wrapping := Wrapping{Argv: slices.Concat(argv, r.Args, []string{image})}
+	if !local && !slices.Contains(r.Args, "--disable-cache") {
+		wrapping.Fetch = slices.Concat(wrapping.Argv, []string{"true"})
+	}
+	return wrapping, nil
 }
 
 func csvField(text string) string {

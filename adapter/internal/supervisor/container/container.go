@@ -33,6 +33,8 @@ type Wrapping struct {
 	Argv []string
 	// Srun holds options of srun. If there are any, the program has to run under srun.
 	Srun []string
+	// Fetch, if set, is to be run once beforehand. It fills the cache, so that not every rank fetches the image.
+	Fetch []string
 }
 
 // runtime is one kind of container. Its request has no placeholders left.

@@ -14,6 +14,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
+	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 )
 
@@ -70,8 +71,10 @@ func (r *runner) execute(ctx context.Context, p *process) *Result {
 	if _, set := session.Lookup("PYTHONUNBUFFERED"); !set {
 		session = session.With("PYTHONUNBUFFERED=1") // or a server's last lines die with it
 	}
-	argv := r.srun(p)
-	session.Env = slurm.StepEnvironment(session.Env)
+	step := p.srun
+	step.Options = slices.Concat(container.ForStep(r.Srun, p.Name), step.Options)
+	argv, env := step.Command(ctx, session.Env, r.Nodes, slices.Concat(r.taskParent(), r.Wrap, p.argv))
+	session.Env = env
 	for begun := time.Now(); ; {
 		cmd := session.Command(ctx, argv...)
 		cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, killPatience
@@ -105,26 +108,6 @@ func (r *runner) execute(ctx context.Context, p *process) *Result {
 		}
 		return failure
 	}
-}
-
-func (r *runner) srun(p *process) []string {
-	step := p.srun
-	step.Options = slices.Concat(r.Srun, step.Options)
-	variables := allocation.JobVariables(r.Session.Env)
-	if !slices.ContainsFunc(p.Srun, func(option string) bool { return strings.Contains(option, "gpu") || strings.Contains(option, "gres") }) && !step.Apart {
-		step.Options = append(allocation.StepGPUs(r.getenv), step.Options...)
-	}
-	if step.Apart || len(p.Srun) > 0 {
-		// What the job has is not what this step has.
-		variables = slices.DeleteFunc(variables, func(entry string) bool {
-			return strings.Contains(entry, "_PER_") || strings.HasPrefix(entry, "SLURM_GPUS=")
-		})
-	}
-	argv := slices.Concat(r.taskParent(), r.Wrap, p.argv)
-	if strings.Contains(argv[0], "=") {
-		return step.Argv(argv)
-	}
-	return step.Argv(slices.Concat([]string{"/usr/bin/env"}, variables, argv))
 }
 
 // failureIn returns the failure that one of Slurm's lines reports, or nil.

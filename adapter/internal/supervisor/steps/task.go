@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/launcher/proc"
 )
 
@@ -44,7 +46,8 @@ func RunTask(args []string) int {
 	}
 	save, tracker, argv := unix.SignalNum("SIG"+args[0]), args[1], args[2:]
 	// Slurm signals every process under linuxproc, the task's group under pgid, and the task alone under cgroup.
-	reached := func(inGroup bool) bool { return tracker == "linuxproc" || tracker == "pgid" && inGroup }
+	reached := func(inGroup bool) bool { return slurm.SignalsEveryProcess(tracker) || tracker == "pgid" && inGroup }
+	allocation.EnterTask()
 	code, err := proc.RunTask(argv, save, reached)
 	switch {
 	case err == nil:

@@ -174,10 +174,10 @@ func (r *roster) start() {
 	ctx, kill := context.WithCancel(context.Background())
 	nodes := slices.DeleteFunc(slices.Clone(r.Nodes), func(name string) bool { return slices.Contains(r.lost, name) })
 	options := []string{
-		"--job-name=dispatch-watch", "--no-kill", "--kill-on-bad-exit=1", "--wait=0", "--gres=none", "--mem=0", "--mpi=none",
+		"--job-name=dispatch-watch", "--no-kill", "--kill-on-bad-exit=1", "--wait=0", "--gres=none", "--mem=0",
 		"--input=all", "--chdir=/",
 	}
-	cmd := slurm.OnEach(ctx, nodes, r.Env, options, r.Argv...)
+	cmd := slurm.OnEach(ctx, nodes, r.Env, append(options, slurm.WithoutFabric(r.Env)...), r.Argv...)
 	var complaints strings.Builder
 	output, outputEnd := io.Pipe()
 	cmd.Stdout, cmd.Stderr = outputEnd, &complaints

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // prepareContainer finds out how to wrap the user's programs.
-func (w *Workspace) prepareContainer() *record.Ending {
+func (w *Workspace) prepareContainer(ctx context.Context) *record.Ending {
 	if w.Work.Container == nil {
 		return nil
 	}
@@ -33,6 +34,10 @@ func (w *Workspace) prepareContainer() *record.Ending {
 	}
 	if err != nil {
 		return record.Misconfigured(err)
+	}
+	if fetch := w.Wrapping.Fetch; len(fetch) > 0 {
+		// If it fails, so will the programs, and they say why.
+		_ = w.Session.Command(ctx, fetch...).Run()
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ type NodeFailure struct {
 func (w *Workspace) SetUpNodes(ctx context.Context) *NodeFailure {
 	failure := w.nodeSetup(ctx)
 	if failure == nil {
-		failure = w.prepareContainer()
+		failure = w.prepareContainer(ctx)
 	}
 	if failure == nil {
 		return nil
@@ -71,6 +71,7 @@ func (w *Workspace) startSession(ctx context.Context) (err error) {
 		name, _ := w.stage().Options.Get("job-name")
 		w.Session = w.Session.With("SLURM_SUBMIT_DIR="+w.Run.SubmitDir, "SLURM_JOB_NAME="+name)
 	}
+	w.Session = w.Session.With(allocation.Describe(ctx, w.SubmitEnv)...)
 	if tracker := w.Site.Proctrack; tracker != "" {
 		w.Session = w.Session.With("DISPATCH_SLURM_PROCTRACK=" + tracker)
 	}
@@ -179,7 +180,7 @@ func (w *Workspace) nodeSetup(ctx context.Context) *record.Ending {
 		return record.Misconfigured(err)
 	}
 	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
-	cmd := slurm.OnEach(ctx, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--kill-on-bad-exit=1"},
+	cmd := allocation.OnEach(ctx, w.Run.Binary, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--kill-on-bad-exit=1"},
 		shell.Argv("nodeSetup", namesFailure+text, w.Work.Args)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = w.Session.Dir, relay.Stdout, relay.Stderr
 	code := shell.ExitCode(cmd.Run())
