@@ -33,6 +33,9 @@ type Brief struct {
 	// OwnSince is when the unit first started: in a root that holds none of Saved, unusable saves that were
 	// begun after it are the unit's own torn first save.
 	OwnSince time.Time `json:"ownSince"`
+	// Suspect is a node on which the last attempt failed. If this one fails there too, the others are left running for
+	// a moment, to see whether they fail as well.
+	Suspect string `json:"suspect,omitempty"`
 	// DoneRanks are the perDevice processes that succeeded in an earlier attempt.
 	DoneRanks []int `json:"doneRanks"`
 	// Wrap goes in front of each worker's argv, and Srun is added to the agents' step. Both are for containers.
@@ -113,6 +116,8 @@ type Result struct {
 	Rank      *int     `json:"rank,omitempty"`
 	Node      string   `json:"node,omitempty"`
 	LastLines []string `json:"lastLines,omitempty"`
+	// Alone says that Node is the brief's Suspect, and that no worker on another node failed of its own accord.
+	Alone bool `json:"alone,omitempty"`
 	// BadNodes were lost or have a faulty GPU.
 	BadNodes []string `json:"badNodes,omitempty"`
 	// Ranks holds every process under perDevice, and each rank's last output after a hang.

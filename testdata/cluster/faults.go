@@ -84,6 +84,13 @@ func (c *Cluster) ExpireAt(job string, end time.Time) {
 	}
 }
 
+// CutLimit is ExpireAt, and has the job's supervisor ask Slurm now, and not at its next poll.
+func (c *Cluster) CutLimit(job string, end time.Time) {
+	c.t.Helper()
+	c.ExpireAt(job, end)
+	c.MustRun("scancel", "--batch", "--signal=CONT", job)
+}
+
 // RefuseSubmissions makes the site refuse sbatch from compute nodes, and so from inside jobs.
 func (c *Cluster) RefuseSubmissions() {
 	c.t.Helper()

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -74,6 +75,17 @@ func OwnJob() string {
 	return os.Getenv("SLURM_JOB_ID")
 }
 
+// OwnTimes returns the start and the end of the job that this process runs in, as they were when it started. It returns
+// nil if the environment does not say, or the job has no time limit.
+func OwnTimes() *Job {
+	job := &Job{Start: epoch(os.Getenv("SLURM_JOB_START_TIME")), End: epoch(os.Getenv("SLURM_JOB_END_TIME"))}
+	const unlimited = 365 * 24 * time.Hour // how Slurm writes no limit
+	if job.Start.IsZero() || !job.End.After(job.Start) || job.End.Sub(job.Start) >= unlimited {
+		return nil
+	}
+	return job
+}
+
 // The comment and the command can hold the separator, so they come last, with a number between them.
 const jobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,NodeList:|,Partition:|,StartTime:|,EndTime:|,PreemptTime:|,Comment:|,SubmitTime:|,Command:|"
 
@@ -93,8 +105,12 @@ func (c Client) Elements(ctx context.Context, id string) ([]Job, error) {
 }
 
 // Job asks the controller about one job. It returns nil if the controller does not know it.
-func (c Client) Job(ctx context.Context, id string) (*Job, error) {
-	jobs, err := c.Elements(ctx, id)
+func (c Client) Job(ctx context.Context, id string) (*Job, error) { return c.Own(ctx, id, id) }
+
+// Own is Job for a job whose SLURM_JOB_ID is known too. Asked about ARRAY_INDEX, the controller sends the records of all
+// of the array's elements. Asked by that number it sends one, except for the last element, which has the array's.
+func (c Client) Own(ctx context.Context, id, number string) (*Job, error) {
+	jobs, err := c.Elements(ctx, cmp.Or(number, id))
 	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
 		return &jobs[i], nil
 	}

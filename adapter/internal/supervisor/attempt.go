@@ -71,7 +71,8 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 	// What was finished need not run again, unless its input has been made again since.
 	sameInput := recovery.Attempts(slices.DeleteFunc(jobs, func(job record.Job) bool { return job.Turn.Round < l.inputRound }))
 	// Only this round counts, since the user may have mended what failed before a retry.
-	avoid, avoided := recovery.Fallback(recovery.Attempts(recovery.Settle(l.history())))
+	inRound := recovery.Attempts(recovery.Settle(l.history()))
+	avoid, avoided := recovery.Fallback(l.work.Recovery, inRound)
 	if avoided != nil {
 		l.logf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
 	}
@@ -79,7 +80,7 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 	a := &attempt{quietSince: time.Now(), launchers: newLaunchers(sameInput), Attempt: task.Attempt{
 		Number: number, ID: l.unitID + "." + strconv.Itoa(number), DoneSteps: steps.Done(sameInput), Shrunk: l.job.Shrunk,
 		Brief: link.Brief{
-			Nodes: nodes, Restarts: len(earlier), Avoid: avoid,
+			Nodes: nodes, Restarts: len(earlier), Avoid: avoid, Suspect: recovery.Suspect(inRound),
 			OwnSince: recovery.OwnSince(earlier), Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
 		},
 	}}
@@ -279,6 +280,15 @@ func (l *loop) clearAway() recovery.Remains {
 	return remains
 }
 
+// mayHaveBeenStopped reports whether the attempt ended as one does that Slurm has signalled.
+func (l *loop) mayHaveBeenStopped() bool {
+	a := l.attempt
+	if result := a.launchers.result; result != nil && result.Reason == record.Interrupted {
+		return true
+	}
+	return !l.work.OnlyLaunches() && (a.exit.Code == 0 || a.signal.Name != "")
+}
+
 // evidence returns what the loop itself knows of the attempt.
 func (l *loop) evidence() recovery.Evidence {
 	a, now := l.attempt, time.Now()
@@ -292,7 +302,9 @@ func (l *loop) evidence() recovery.Evidence {
 func (l *loop) recordVerdict(verdict recovery.Verdict) {
 	a, recorded := l.attempt, l.lastAttempt()
 	recorded.Ending, recorded.Step, recorded.Node, recorded.Rank = verdict.Ending, a.exit.Step, verdict.Node, verdict.Rank
+	recorded.Signature = recovery.Signature(verdict.Ending)
 	if result := a.launchers.result; result != nil {
+		recorded.FailedAlone = result.Alone && verdict.Node == result.Node
 		recorded.Ranks, recorded.Launch = result.Ranks, a.launchers.resultName()
 		recorded.Loaded = a.launchers.loaded || a.exit.NotFromTraining && recorded.Progress.ResumedFrom != nil
 	}

@@ -17,7 +17,7 @@ func oneNode(world) cluster.Options { return cluster.Options{Nodes: 1} }
 // callCases are commands that do more than call launch train once.
 var callCases = []faultCase{
 	{"a failure after training is not its checkpoint's", oneNode, func(s *scene) {
-		s.submit("command: launch train; exit 3" + standinLaunch)
+		s.submit("recovery: {outageWait: 0}\ncommand: launch train; exit 3" + standinLaunch)
 		s.ends(3, status.Failed, strings.Fields(strings.Repeat("worker-failed ", 5))...)
 		if strings.Contains(s.log(), "falling back") {
 			s.t.Errorf("the checkpoint was blamed:\n%s", s.log())

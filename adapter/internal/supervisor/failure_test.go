@@ -37,7 +37,7 @@ var failureCases = []faultCase{
 		}
 	}},
 	{name: "the same failure every time", play: func(s *scene) {
-		s.train(training{flags: "--exit 1@7 --exit-code 42 --always", recovery: "retries: 3"})
+		s.train(training{flags: "--exit 1@7 --exit-code 42 --always", recovery: "retries: 3, outageWait: 0, maxJobs: 1"})
 		// The first attempt saved, so its restart is free. There is no checkpoint before that one to fall back to.
 		unit := s.ends(42, status.Failed, "worker-failed", "worker-failed", "worker-failed", "worker-failed", "worker-failed")
 		s.contains("the message", unit.Message, "rank 1", "42", "gave up after 3 restarts")
@@ -54,7 +54,7 @@ var failureCases = []faultCase{
 		s.contains("a second retry", s.Run("dispatch", "retry", s.run).Stderr, "nothing to retry")
 	}},
 	{name: "a checkpoint does not load", play: func(s *scene) {
-		s.train(training{flags: "--crash 1@12 --unloadable 10"})
+		s.train(training{flags: "--crash 1@12 --unloadable 10", recovery: "outageWait: 0"})
 		if last := s.finishes("worker-failed", "worker-failed", "worker-failed").Attempts[3]; !strings.HasSuffix(last.ResumedFrom, "checkpoint-5") {
 			s.t.Errorf("it fell back to %q", last.ResumedFrom)
 		}

@@ -27,8 +27,8 @@ type fence struct {
 	// started counts the looks at the disk, and finished is the latest that has returned.
 	started, finished int
 	nextLook          time.Time
-	// lastSeen is when the latest look began that could read the disk.
-	lastSeen time.Time
+	// lastRenewed is when the latest look or question began that has renewed the lease.
+	lastRenewed time.Time
 
 	superseded bool // a later job has claimed its turn
 	markerSeen bool // dispatch cancel has marked the unit
@@ -45,7 +45,8 @@ func (l *loop) tendFence() {
 	if f.finished == f.started {
 		l.startLook()
 	}
-	if now.Sub(f.lastSeen) > 2*interval && !l.view.asking() {
+	// While the disk does not renew the lease, Slurm must.
+	if now.Sub(f.lastRenewed) > 2*interval && !l.view.asking() {
 		l.ask()
 	}
 	if f.lease.Expired(now) && l.standby.mayExist() {
@@ -76,7 +77,6 @@ func (l *loop) diskSeen(e event.DiskSeen) {
 		f.superseded = true
 		l.fenceOff("was written off, and the next job has taken over")
 	} else if slices.Contains(e.Turns, l.job.Turn) {
-		f.lastSeen = e.Began
 		f.renew(e.Began)
 	}
 	if e.Cancelled != nil && !f.markerSeen {
@@ -87,6 +87,7 @@ func (l *loop) diskSeen(e event.DiskSeen) {
 }
 
 func (f *fence) renew(from time.Time) {
+	f.lastRenewed = latest(f.lastRenewed, from)
 	if f.lease != nil {
 		f.lease.Renew(from)
 	}

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -11,7 +10,6 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/task"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
-	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
 
 // phase is where a Slurm job is in its life. docs/architecture.md has the diagram.
@@ -124,6 +122,7 @@ func (l *loop) await(done func() bool) {
 
 // tick does whatever has become due. It runs after every event, and at every deadline that it has asked about.
 func (l *loop) tick() {
+	l.noticePause()
 	l.tendFence()
 	l.tendSlurm()
 	l.tendShutdown()
@@ -154,7 +153,7 @@ func (l *loop) wake() phase {
 
 // check finds out whether work is due. If not, the unit has ended, or a later job takes over.
 func (l *loop) check() phase {
-	l.view.nextPoll = time.Now().Add(firstPoll)
+	l.startPolling()
 	due := l.predecessorLeftWork() && l.needsAreMet() && !l.markedCancelled()
 	if due {
 		return fencing
@@ -169,7 +168,7 @@ func (l *loop) check() phase {
 func (l *loop) awaitEarlierWorkers() phase {
 	l.job.Worked, l.job.Phase = true, "setup"
 	l.commit(commitPatience)
-	l.standby.wanted = recovery.JobsUsed(l.history()) < l.work.Recovery.MaxJobs
+	l.standby.wanted = recovery.NeedsStandby(l.work.Recovery, l.history())
 	l.fence.lease = watch.NewLease(l.work.Recovery.Lease, time.Now())
 	jobEnding := l.shutdown.begun.Done()
 	l.do(func(w *world) { w.nodes.Occupy(w.ctx, jobEnding) })
@@ -183,37 +182,25 @@ func (l *loop) setUp() phase {
 	if l.isEnding() {
 		return deciding
 	}
-	ctx := l.shutdown.begun
-	failure := callWorld(l, func(w *world) *record.Ending { return w.nodes.SetUp(ctx) })
-	if failure == nil {
-		failure = l.setUpNodes()
-	}
-	if failure == nil {
-		return starting
-	}
-	// If Slurm is ending the job, it is that which made setup fail.
-	l.consult()
-	if !l.isEnding() {
-		l.end(failure)
-	}
-	return deciding
-}
-
-func (l *loop) setUpNodes() *record.Ending {
-	for ctx, began := l.shutdown.begun, time.Now(); ; l.awaitController() {
-		failure := callWorld(l, func(w *world) *workspace.NodeFailure { return w.nodes.SetUpNodes(ctx) })
+	// Setup that has passed in an earlier job may be meeting an outage.
+	patience, began := l.work.Recovery.OutageWait, time.Now()
+	passedBefore := len(recovery.Attempts(l.history())) > 0
+	for delay := patience / 12; ; delay *= 3 {
+		failure := l.setUpOnce()
 		if failure == nil {
-			return nil
+			return starting
 		}
-		if len(l.lost) > 0 {
-			lost := recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(l.lost, ", "))
-			lost.BadNodes = l.lost
-			return lost
+		// If Slurm is ending the job, it is that which made setup fail.
+		if l.consult(); l.isEnding() {
+			return deciding
 		}
-		// srun cannot start without the controller, and that is no fault of the job's.
-		mayPass := !l.consult() || time.Since(began) < failure.RetryFor
-		if !mayPass || !l.pause(time.Second) {
-			return failure.Ending
+		if failure.Reason != record.SetupFailed || !passedBefore || time.Since(began) >= patience {
+			l.end(failure)
+			return deciding
+		}
+		l.logf("%s; it passed before, so it is tried again in %s (recovery.outageWait)", failure.Message, delay.Round(time.Second))
+		if !l.pause(delay) {
+			return deciding
 		}
 	}
 }
@@ -254,12 +241,12 @@ func (l *loop) serveAttempt() phase {
 func (l *loop) confirmAttempt() phase {
 	a := l.attempt
 	remains := l.clearAway()
-	// Only Slurm can tell a plain command that has finished from one that has saved for a preemption.
+	// Only Slurm can tell a command that has finished, or was signalled by hand, from one that has saved for a preemption.
 	asked := time.Now()
 	answered := l.consult()
 	// squeue retries by itself, so a slow answer may mean that this node was offline for a while.
 	unreachable := !answered || time.Since(asked) > max(l.work.Recovery.Lease/2, 3*time.Second)
-	if !answered && !l.work.OnlyLaunches() && a.exit.Code == 0 {
+	if !answered && l.mayHaveBeenStopped() {
 		l.awaitController()
 	}
 	var doneFile recovery.DoneFile
@@ -286,7 +273,7 @@ func (l *loop) decide() phase {
 	l.awaitReasonForTerm()
 	l.decision = recovery.Decide(l.work.Recovery, l.history())
 	if len(l.job.Attempts) > 0 {
-		l.lastAttempt().Decision = l.decision.Why
+		l.lastAttempt().Decision, l.lastAttempt().Left = l.decision.Why, l.decision.Leave
 		l.save()
 	}
 	if l.decision.Action != recovery.Stop {
@@ -294,6 +281,9 @@ func (l *loop) decide() phase {
 	}
 	if l.decision.Action != recovery.Restart {
 		return handingOver
+	}
+	if l.decision.Delay > 0 {
+		l.pause(l.decision.Delay)
 	}
 	l.awaitController()
 	return starting

@@ -31,6 +31,17 @@ func (s *scene) losesPower(rank int, limit time.Duration) (first, second status.
 	return attempts[0], attempts[1]
 }
 
+// guarded waits until a watcher on the second node has had time for its first beat.
+func (s *scene) guarded() {
+	s.t.Helper()
+	node := s.protected(1).Node
+	s.Eventually("a watcher runs", func() bool {
+		return slices.ContainsFunc(s.Processes(node), func(p cluster.Process) bool { return strings.Contains(p.Command, "dispatch watch ") })
+	})
+	beaten := time.Now().Add(2 * time.Second)
+	s.Eventually("the workers go on", func() bool { return s.WaitForWorker("out", 1, 12).LastSeen.After(beaten) })
+}
+
 // isCutOff cuts the batch node's network. Its processes live on, and see the file system.
 func (s *scene) isCutOff() {
 	s.t.Helper()
@@ -59,9 +70,18 @@ var nodeCases = []faultCase{
 			s.t.Error("the spare was not used")
 		}
 	}},
-	{"the batch node loses power", quickToNotice, func(s *scene) {
+	{"the batch node loses power", slowToNotice, func(s *scene) {
 		s.train(training{gated: true})
-		s.losesPower(0, 3*time.Minute)
+		s.guarded()
+		s.losesPower(0, 45*time.Second)
+	}},
+	{"the only node loses power", quickToNotice, func(s *scene) {
+		s.train(training{gated: true, resources: "nodes: 1"})
+		old := s.protected(0)
+		s.Crash(old.Node)
+		s.successor(old)
+		s.ends(0, status.Succeeded, "node-lost", "succeeded")
+		s.Boot(old.Node)
 	}},
 	{"the batch node loses power, with a spare", slowToNotice, func(s *scene) {
 		s.train(training{gated: true, recovery: "spareNodes: 1"})

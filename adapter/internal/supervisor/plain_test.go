@@ -65,7 +65,7 @@ func plainCases() []faultCase {
 			s.WriteFile("train.sh", selfResuming)
 			s.submit("resources: {time: 1h}\nrecovery: {maxJobs: 2}\nsignal: {name: USR1, grace: 5s}\ncommand: " + strings.ReplaceAll(command, "SIGNAL", "USR1"))
 			old := s.protected(0)
-			s.ExpireAt(old.Job, time.Now().Add(10*time.Second))
+			s.CutLimit(old.Job, time.Now().Add(10*time.Second))
 			s.successor(old)
 			s.plainResumed("time-limit")
 			if strings.Count(s.log(), "after\n") > 1 {

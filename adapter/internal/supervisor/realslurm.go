@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -27,6 +28,9 @@ type realSlurm struct {
 }
 
 func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
+	if id == r.id {
+		return r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
+	}
 	return r.client.Job(ctx, id)
 }
 

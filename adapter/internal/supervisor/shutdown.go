@@ -34,13 +34,23 @@ func (s *shutdown) gotTerm() bool { return s.termQuestion > 0 }
 
 func (l *loop) isEnding() bool { return l.shutdown.begun.Err() != nil }
 
-// signalled asks Slurm what a signal means. TERM ends the job whatever the answer; any other signal is the job's own
-// --signal, or from scancel, and is meant for the user's program.
+// signalled asks Slurm what a signal means. TERM ends the job whatever the answer. TSTP and CONT come before and after a
+// suspension. Any other signal is the job's own --signal, or from scancel, and is meant for the user's program.
 func (l *loop) signalled(e event.Signalled) {
-	if e.Signal != syscall.SIGTERM && e.Signal != syscall.SIGINT {
+	switch e.Signal {
+	case syscall.SIGTERM, syscall.SIGINT:
+		l.terminated()
+	case syscall.SIGTSTP:
+		l.view.suspended = time.Now().Add(stopDelay)
+	case syscall.SIGCONT:
+		// Slurm sends CONT in front of other signals too, and their question will do.
+		l.view.nextPoll = time.Now().Add(firstPoll)
+	default:
 		l.holdSignal(e.Signal, l.ask())
-		return
 	}
+}
+
+func (l *loop) terminated() {
 	s := &l.shutdown
 	s.begin()
 	s.termQuestion = l.view.asked + 1

@@ -25,7 +25,7 @@ func signalCases() []faultCase {
 			grace := max(25*s.w.second, 3*time.Second)
 			s.train(training{gated: true, saves: true, resources: "time: 1h", launch: fmt.Sprintf("signal: {grace: %s}", grace)})
 			old := s.protected(1)
-			s.ExpireAt(old.Job, time.Now().Add(grace+max(15*s.w.second, 7*time.Second)))
+			s.CutLimit(old.Job, time.Now().Add(grace+max(15*s.w.second, 7*time.Second)))
 			seconds, _ := strconv.ParseInt(s.Shell("SLURM_TIME_FORMAT=%s squeue -h -o %e -j "+old.Job+" | tr -d '\n'").Stdout, 10, 64)
 			s.successor(old)
 			s.resumedFromTheSignal("time-limit")
@@ -44,7 +44,7 @@ launch:
   checkpoint: {root: out, resumeFlag: --resume, framework: generic, pattern: "checkpoint-{step}", complete: [done]}
   signal: {grace: %s}`, 60*s.w.second, 120*s.w.second))
 			old := s.protected(3)
-			s.ExpireAt(old.Job, time.Now().Add(120*s.w.second+5*time.Second))
+			s.CutLimit(old.Job, time.Now().Add(120*s.w.second+5*time.Second))
 			s.successor(old)
 			s.plainResumed("time-limit")
 			if once := strings.Count(s.log(), " got 1 signals"); once != 4 {

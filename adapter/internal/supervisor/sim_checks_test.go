@@ -62,7 +62,7 @@ func (s *sim) checkOutcome() {
 func (s *sim) checkBudgets(jobs []record.Job) {
 	policy, worked := s.work.Recovery, 0
 	for _, j := range s.jobs {
-		if j.worked {
+		if j.worked && (!policy.PreemptionsAreFree || !slices.Contains(j.causes, record.Preempted)) {
 			worked++
 		}
 	}
@@ -80,16 +80,21 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 		if !policy.Checkpoints && i > 0 && t.j != s.attempts[i-1].j {
 			tries = 0
 		}
-		if recorded(t) {
+		if recorded(t) && (!policy.Checkpoints || !slices.Contains(t.j.causes, record.Preempted)) {
 			tries++
 		}
-		if tries > policy.Retries+1 {
+		if tries > policy.Retries+1+s.nodesLeft(jobs) {
 			s.violate("attempt %d is try %d with nothing to show, and retries is %d", t.Number, tries, policy.Retries)
 		}
 		if policy.Checkpoints && len(t.progress.Published) > 0 {
 			tries = 0
 		}
 	}
+}
+
+// nodesLeft counts the moves off a node on which the program kept failing. Each allows one more try.
+func (s *sim) nodesLeft(jobs []record.Job) int {
+	return len(slices.DeleteFunc(recovery.Attempts(jobs), func(a record.Attempt) bool { return a.Left == "" }))
 }
 
 // checkReason holds an attempt's recorded reason to what the model did to it, or to its job.

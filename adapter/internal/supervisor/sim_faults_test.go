@@ -71,6 +71,9 @@ var faults = []fault{
 		t.endByLauncher(t.j.s.work.Recovery.HangTimeout, record.Hung)
 	}),
 	toWorkers("the launcher is killed", record.WorkerFailed, func(t *simTask) { t.killed() }),
+	{"the program fails at its start for a while", func(j *simJob, length time.Duration) { extend(&j.s.outageUntil, length) }},
+	{"the program fails on one node", func(j *simJob, _ time.Duration) { j.s.badNode = j.nodes[len(j.nodes)/2] }},
+	{"suspension", (*simJob).suspend},
 	{"the supervisor is killed", func(j *simJob, _ time.Duration) {
 		if j.alive {
 			j.causes = append(j.causes, record.SupervisorLost)
@@ -164,15 +167,48 @@ func (j *simJob) losePower(node string) {
 	}
 	if node == j.nodes[0] {
 		j.killSupervisor()
+		s.byController(watch.Outlived(policy.Lease)+s.upTo(3*time.Second, "guard"), j.guard)
 		return
 	}
 	if j.task != nil && j.task.alive {
 		j.task.loseNode(node)
 	}
 	s.after(policy.Lease+watch.Margin(policy.Lease), func() {
-		if j.alive && j.worked && watch.Needed(&s.work, len(j.nodes)) {
+		if j.alive && j.worked && slices.Contains(watch.Nodes(&s.work, j.nodes), node) {
 			j.post(event.NodeLost{Node: node})
 		}
+	})
+}
+
+// guard is what a watcher on another node does when the batch node has died.
+func (j *simJob) guard() {
+	s, recorded := j.s, j.s.store.records[j.turn]
+	watched := j.worked && len(j.nodes) > 1 && !slices.Contains(j.deadNodes, j.nodes[1])
+	if !watched || j.State != "RUNNING" || recorded.Standby == nil || recorded.Standby.Job == "" {
+		return
+	}
+	s.note("a watcher ends job %s", j.ID)
+	recorded.Lost = &record.Lost{Node: j.nodes[0], By: j.nodes[1], Time: time.Now(), WorkersStopped: s.work.Recovery.SpareNodes == 0}
+	s.job(recorded.Standby.Job).behind = nil
+	j.terminate("CANCELLED", "", record.NodeLost)
+	s.schedule()
+}
+
+// suspend stops the supervisor's loop and the training, as gang scheduling does, and leaves a PreemptTime behind.
+func (j *simJob) suspend(length time.Duration) {
+	s, t := j.s, j.task
+	if t == nil || !t.working() || !j.alive || !j.PreemptTime.IsZero() || len(s.faults) > 1 {
+		return // the model has no other fault for a job that stands still
+	}
+	j.State, j.PreemptTime, j.End = "SUSPENDED", time.Now(), j.End.Add(length)
+	j.watchLimit()
+	j.signal(syscall.SIGTSTP)
+	j.onLoop(func() { j.spend(length) })
+	t.hang()
+	done := t.done()
+	s.after(length, func() {
+		j.State, t.stuck, t.stuckAt, t.from, t.since = "RUNNING", false, time.Time{}, done, time.Now()
+		t.work()
 	})
 }
 

@@ -73,6 +73,8 @@ type simTask struct {
 	progress link.Progress
 	saves    int // calls of Save
 	finished bool
+	failedOn string
+	spells   int // calls of work
 	// causes are all that has happened to it, and so the reasons that may be recorded for it.
 	causes []record.Reason
 }
@@ -133,6 +135,14 @@ func (t *simTask) startWorkers() {
 		t.progress.ResumedFrom = new(s.checkpoint())
 	}
 	t.report(nil)
+	if hasBadNode := slices.Contains(t.Brief.Nodes, s.badNode); hasBadNode || time.Now().Before(s.outageUntil) {
+		t.causes = append(t.causes, record.WorkerFailed)
+		if hasBadNode {
+			t.failedOn = s.badNode
+		}
+		t.end(record.WorkerFailed, 1)
+		return
+	}
 	t.work()
 	for _, node := range t.j.deadNodes {
 		t.loseNode(node)
@@ -149,10 +159,11 @@ func (t *simTask) working() bool { return t.alive && !t.stuck && !t.saving }
 
 // work goes on until the next save, or to the end.
 func (t *simTask) work() {
-	s := t.j.s
+	t.spells++
+	s, spell := t.j.s, t.spells
 	s.after(min(s.saveEvery, s.needed-t.done()), func() {
 		switch {
-		case !t.working():
+		case !t.working() || spell != t.spells:
 		case t.done() >= s.needed:
 			t.finished = true
 			t.end(record.Succeeded, 0)
@@ -197,7 +208,10 @@ func (t *simTask) end(reason record.Reason, code int, badNodes ...string) {
 	t.die()
 	s.after(s.upTo(20*time.Millisecond, "exit"), func() { t.exitWith(code) })
 	s.after(s.upTo(20*time.Millisecond, "result"), func() {
-		t.report(&link.Result{Reason: reason, ExitCode: code, Message: "the launcher says " + string(reason), BadNodes: badNodes})
+		t.report(&link.Result{
+			Reason: reason, ExitCode: code, Message: "the launcher says " + string(reason), BadNodes: badNodes,
+			Node: t.failedOn, Alone: t.failedOn != "" && t.failedOn == t.Brief.Suspect,
+		})
 		t.launched = false
 	})
 }
@@ -224,7 +238,7 @@ func (t *simTask) termFromSlurm() {
 	if t.launched {
 		t.progress.Interrupted = true
 		t.report(nil)
-	} else if watch.Needed(&t.j.s.work, len(t.j.nodes)) {
+	} else if len(watch.Nodes(&t.j.s.work, t.j.nodes)) > 0 {
 		t.j.post(event.StepsSignalled{Name: "SIGTERM"})
 	}
 	t.saveAndStop()
@@ -234,7 +248,7 @@ func (t *simTask) termFromSlurm() {
 func (t *simTask) killed() {
 	if t.launched {
 		t.loseLauncher()
-	} else {
+	} else if t.j.alive {
 		t.die()
 		t.exitWith(137)
 	}

@@ -74,3 +74,20 @@ func TestStepsThatWaitForTheControllerHaveNotHung(t *testing.T) {
 		}
 	}
 }
+
+func TestASuspendedAttemptCarriesOn(t *testing.T) {
+	short := func(s *sim) { s.timeLimit, s.work.Signal.Grace = 2*time.Minute, 10*time.Second }
+	for _, seconds := range []int{3, 40, 600} {
+		if s := scripted(t, short, at(20, "suspension", seconds)); len(s.attempts) != 1 || !s.attempts[0].finished {
+			t.Error(s.story())
+		}
+	}
+}
+
+func TestARunningJobAsksSlurmAtMostOnceAMinute(t *testing.T) {
+	s := scripted(t, func(s *sim) { s.needed = 50 * time.Minute })
+	// One question comes at the start and one at the end.
+	if asked := s.jobs[0].questions - 2; asked > 50 || asked < 30 {
+		t.Errorf("it asked %d times in 50 minutes", asked)
+	}
+}

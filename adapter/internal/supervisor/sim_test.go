@@ -80,6 +80,9 @@ type sim struct {
 	// saved is how much work the newest checkpoint holds, and savedAt when it was written.
 	saved   time.Duration
 	savedAt time.Time
+	// The program fails as it starts until outageUntil, and whenever it has badNode.
+	outageUntil time.Time
+	badNode     string
 	// cancelled is when the user cancelled the unit.
 	cancelled time.Time
 	// distort changes the records that supervisors read.
@@ -130,6 +133,10 @@ func newSim(seed int) *sim {
 	c.work.Recovery = plan.Recovery{
 		Retries: pick(r, 0, 1, 3), MaxJobs: pick(r, 1, 2, 5, 5), SpareNodes: pick(r, 0, 0, 1), Lease: 20 * second,
 		HangTimeout: 45 * second, Checkpoints: c.kind != plainCommand,
+	}
+	c.work.Recovery.OutageWait = pick(r, 0, 2*time.Minute)
+	if c.work.Recovery.Checkpoints && r.IntN(3) == 0 {
+		c.work.Recovery.MaxJobs, c.work.Recovery.PreemptionsAreFree = 2, true
 	}
 	c.nodes = pick(r, 1, 2, 3) + c.work.Recovery.SpareNodes
 	if c.kind == onlyLauncher {

@@ -1,17 +1,23 @@
 package supervisor
 
 import (
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 )
 
 const (
-	// firstPoll keeps the first question about the time limit out of the way of the job's start.
+	// firstPoll keeps a first question about the time limit out of the way of the job's start.
 	firstPoll = 200 * time.Millisecond
+	// pollInterval is the least time between two questions that no event has called for. Up to half as much again is
+	// added, so that the points of a sweep do not ask at once.
+	pollInterval = time.Minute
 	// answerDelay is how long a signal waits for Slurm to say what it means. A silent controller must not cost a save.
 	answerDelay = time.Second
 )
@@ -28,6 +34,8 @@ type slurmView struct {
 	nextPoll time.Time
 	// saveAt is when the time limit calls for the save signal, or zero.
 	saveAt time.Time
+	// suspended is a moment within the job's latest suspension, or zero.
+	suspended time.Time
 }
 
 func (v *slurmView) asking() bool { return v.returned < v.asked }
@@ -37,12 +45,12 @@ func (l *loop) ask() int {
 	l.view.asked++
 	e := event.SlurmAnswered{Question: l.view.asked, Asked: time.Now()}
 	e.AfterTerm = l.shutdown.gotTerm()
-	turn := l.job.Turn
+	turn, guarded := l.job.Turn, len(l.job.Nodes) > 1
 	l.background(func(w *world) event.Event {
 		var err error
 		e.Job, err = w.slurm.Job(w.ctx, w.own.ID)
 		e.Silent = err != nil
-		if recovery.OwnReason(e.Job) == record.Cancelled && w.work.Recovery.SpareNodes > 0 {
+		if recovery.OwnReason(e.Job) == record.Cancelled && guarded {
 			jobs, _ := w.disk.Jobs() // without a watcher's record, the cancel stands
 			if i := slices.IndexFunc(jobs, func(job record.Job) bool { return job.Turn == turn }); i >= 0 {
 				e.Lost = jobs[i].Lost
@@ -76,44 +84,57 @@ func (l *loop) tendSlurm() {
 	}
 }
 
-// pollInterval is short at first, when limits are most often changed, and then gentle.
-func (l *loop) pollInterval() time.Duration {
-	interval := min(max(time.Since(l.job.Start)/20, 2*time.Second), 30*time.Second)
-	if len(l.work.Sweep) > 0 {
-		return 2 * interval
+// startPolling asks for the time limit at once, unless the job's environment has given it, as Slurm's does from 23.02 on.
+func (l *loop) startPolling() {
+	l.view.nextPoll = time.Now().Add(firstPoll)
+	if l.atStart != nil {
+		l.setLimit(l.atStart)
+		l.view.nextPoll = l.nextPoll()
 	}
-	return interval
+}
+
+func (l *loop) nextPoll() time.Time {
+	jitter := crc32.ChecksumIEEE(fmt.Appendf(nil, "%s/%d", l.job.SlurmJob, l.view.asked)) % 1000
+	return time.Now().Add(pollInterval + pollInterval/2*time.Duration(jitter)/1000)
 }
 
 func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	v := &l.view
 	if e.Question > v.returned {
 		v.returned, v.returnedAsked, v.silent = e.Question, e.Asked, e.Silent
-		v.nextPoll = time.Now().Add(l.pollInterval())
+		v.nextPoll = l.nextPoll()
 	} else if e.Silent || !v.silent {
 		return // a later question has told more
 	}
 	if !e.Silent {
 		l.fence.renew(e.Asked)
 	}
+	// A job that was suspended for another keeps its PreemptTime when it goes on.
+	if job := e.Job; job != nil && job.Running() && (job.State == "SUSPENDED" || job.PreemptTime.Before(v.suspended)) {
+		job.PreemptTime = time.Time{}
+	}
 	ending, order := recovery.OnSlurm(l.own, e.Answer, time.Now())
 	switch {
 	case ending != nil:
 		l.end(ending)
 		l.stopAfter(e.Asked, *order)
-	case !e.Silent && e.Job.State == "RUNNING" && !e.Job.End.Equal(l.job.Limit):
-		if l.work.Saves() {
-			v.saveAt = l.own.SaveTime(e.Job, !l.job.Limit.IsZero())
-		}
-		l.job.Limit = e.Job.End
+	case !e.Silent && e.Job.State == "RUNNING":
+		l.setLimit(e.Job)
 	}
+}
+
+func (l *loop) setLimit(job *slurm.Job) {
+	if l.work.Saves() && !job.End.Equal(l.job.Limit) {
+		l.view.saveAt = l.own.SaveTime(job, job.End.Before(l.job.Limit))
+	}
+	l.job.Limit = job.End
 }
 
 // awaitController waits out an outage. No step can start meanwhile, and a try would spend a retry.
 func (l *loop) awaitController() {
 	if l.view.silent {
 		l.logf("waiting for Slurm's controller, which does not answer")
-		for l.view.silent && l.pause(time.Second) {
+		for delay := time.Second; l.view.silent && l.pause(delay); delay = min(delay+time.Second, 10*time.Second) {
 			l.consult()
 		}
 		// For a few seconds after a restart it answers questions, and refuses every step that needs memory.

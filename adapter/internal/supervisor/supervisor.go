@@ -43,6 +43,7 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	work.Recovery.PreemptionsAreFree = unit.stage().Recovery.PreemptionsAreFree
 	log := joblog.New()
 	defer log.Flush()
 	job := record.Job{Turn: unit.turn, SlurmJob: id, SlurmNumber: os.Getenv("SLURM_JOB_ID"), Nodes: ownNodes()}
@@ -53,7 +54,7 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 		Values: work.Values(unit.run.ID, unitID, unit.key.Index), Log: log, Post: post,
 	}}
 	return newLoop(job, events, &world{
-		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID,
+		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID, atStart: slurm.OwnTimes(),
 		own:   recovery.OwnJob{ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait},
 		slurm: &realSlurm{unit: unit, id: id, env: env, post: post}, disk: &realDisk{unit: unit, log: log}, nodes: nodes,
 	}).run()
@@ -63,7 +64,7 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 func postSignals(post event.Post) {
 	received := make(chan os.Signal, 8)
 	signal.Notify(received, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGALRM, syscall.SIGXCPU)
+		syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGTSTP, syscall.SIGCONT)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		for sig := range received {

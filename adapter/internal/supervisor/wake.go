@@ -190,7 +190,7 @@ func (l *loop) outwaitPredecessor() {
 		return
 	}
 	lease := l.work.Recovery.Lease
-	wait := lease + 2*watch.Interval(lease) + watch.Margin(lease)
+	wait := watch.Outlived(lease)
 	l.logf("the job before this one did not say that its workers had stopped; waiting up to %s for their lease to run out", wait.Round(time.Second))
 	// A job that was cut off goes on recording meanwhile. Where that cannot be read, what was read before stands.
 	for deadline := time.Now().Add(wait); l.predecessorMayRun() && time.Now().Before(deadline) && l.pause(lease/20); {
@@ -201,7 +201,8 @@ func (l *loop) outwaitPredecessor() {
 // predecessorMayRun looks back as far as the last job that started an attempt, since that one has waited out the others.
 func (l *loop) predecessorMayRun() bool {
 	for _, job := range slices.Backward(l.earlier) {
-		if job.Worked && job.Stopped.IsZero() {
+		stopped := !job.Stopped.IsZero() || job.Lost != nil && job.Lost.WorkersStopped
+		if job.Worked && !stopped {
 			return true
 		}
 		if len(job.Attempts) > 0 {

@@ -23,6 +23,8 @@ type world struct {
 	work          *plan.Work
 	runID, unitID string
 	own           recovery.OwnJob
+	// atStart is what the job's environment says of its start and end, or nil.
+	atStart *slurm.Job
 
 	slurm controller
 	disk  disk

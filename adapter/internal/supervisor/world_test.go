@@ -213,7 +213,7 @@ func (w world) play(t *testing.T, cases []faultCase, admit func(*testing.T)) {
 }
 
 func allCases() (cases []faultCase) {
-	for _, group := range [][]faultCase{nodeCases, signalCases(), failureCases, cancelCases(), plainCases(), callCases} {
+	for _, group := range [][]faultCase{nodeCases, signalCases(), failureCases, cancelCases(), plainCases(), callCases, programCases} {
 		cases = append(cases, group...)
 	}
 	return cases

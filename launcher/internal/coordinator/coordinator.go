@@ -306,6 +306,8 @@ func (c *coordinator) exited(n *node, exit wire.Exit) {
 	case exit.Code == 0 || c.phase > settling:
 	case c.runner.Independent:
 		c.Note(fmt.Sprintf("rank %d on %s %s; the others go on", exit.Rank, n.name, describe(exit)))
+	case n.name == c.Brief.Suspect && exit.Signal != syscall.SIGKILL:
+		c.enter(settling, suspectSettleTime)
 	default:
 		c.enter(settling, settleTime(exit))
 	}

@@ -48,6 +48,17 @@ type finding struct {
 	node string
 }
 
+// suspectSettleTime is how long the other nodes get to show that a failure on a suspect node is theirs too.
+const suspectSettleTime = 10 * time.Second
+
+// failedAlone reports whether no worker outside the node failed, other than for the loss of a peer.
+func (e evidence) failedAlone(node string) bool {
+	return !slices.ContainsFunc(e.endings, func(other ending) bool {
+		failed := other.Code != 0 && !other.Stopped || other.Stopped && other.Raised > 0
+		return other.node != node && failed && !other.Peer
+	})
+}
+
 // settleTime is how long after this failure a report of an earlier one may still come.
 func settleTime(exit wire.Exit) time.Duration {
 	switch {
@@ -182,6 +193,8 @@ func (e evidence) problem(reason link.Reason) (link.Result, bool) {
 
 func (c *coordinator) result() link.Result {
 	result, _ := c.evidence.judge()
+	suspected := result.Reason == link.WorkerFailed && result.Rank != nil && result.Node == c.Brief.Suspect
+	result.Alone = suspected && c.evidence.failedAlone(result.Node)
 	if result.Reason == link.GPUFault {
 		c.setHealth(result.Node, "faulty")
 	}

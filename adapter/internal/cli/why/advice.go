@@ -32,7 +32,11 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 		texts = []string{"look for the rank that is somewhere else than the others; if the program was only quiet, raise hangTimeout"}
 	case f.Reason == record.NodeLost || f.Reason == record.GPUFault:
 		texts = []string{"tell the site about the node; recovery.spareNodes and recovery.maxJobs let a run go on without it"}
-	case (f.Reason == record.TimeLimit || f.Reason == record.Preempted || f.Reason == record.Unfinished) && done:
+	case f.Reason == record.Preempted && done && stage.Recovery.Checkpoints:
+		texts = []string{"raise recovery.maxJobs, or leave it out, so that preemptions do not count; if no job lasts until a save, save more often or use a partition that is not preempted"}
+	case f.Reason == record.Preempted && done:
+		texts = []string{"give launch.yaml a checkpoint section, or raise recovery.maxJobs, so that the run goes on in further Slurm jobs"}
+	case (f.Reason == record.TimeLimit || f.Reason == record.Unfinished) && done:
 		texts = []string{"raise resources.time or recovery.maxJobs"}
 		if !stage.Recovery.Checkpoints && stage.Recovery.MaxJobs <= 1 {
 			texts = []string{"raise resources.time, or give launch.yaml a checkpoint section, so that the run goes on in further Slurm jobs"}

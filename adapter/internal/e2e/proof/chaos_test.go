@@ -29,7 +29,7 @@ const (
 const chaosJob = `
 name: chaos
 resources: {nodes: %d, partition: scavenge, time: 4h}
-recovery: {retries: 6, maxJobs: 1000, spareNodes: %d}
+recovery: {retries: 6, outageWait: 12s, maxJobs: 1000, spareNodes: %d}
 launch:
   train:
     command: [python, %s, --output_dir, out, %s]

@@ -135,7 +135,7 @@ func testTrees(t *testing.T, start cluster.Start, tracker string) {
 		}
 	}
 	for _, trial := range trials {
-		c.ExpireAt(c.WaitForWorker(trial.dir+"/out", 0, 1).Job, time.Now().Add(60*time.Second))
+		c.CutLimit(c.WaitForWorker(trial.dir+"/out", 0, 1).Job, time.Now().Add(60*time.Second))
 	}
 	c.AssertClean()
 	for _, trial := range trials {

@@ -186,7 +186,7 @@ steps:
 launch: {train: {command: [python, train.py]}}
 `)
 	s.awaitNotes(2)
-	s.ExpireAt(s.units(run)[0].SlurmJob, time.Now().Add(time.Minute))
+	s.CutLimit(s.units(run)[0].SlurmJob, time.Now().Add(time.Minute))
 	s.same("attempts", "time-limit", reasons(s.finish(run, 75, "failed")[0]))
 	s.same("what happened", []string{"working", "working", "scorer saves", "trainer saves", "server saves"}, s.notes())
 

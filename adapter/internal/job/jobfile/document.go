@@ -82,12 +82,13 @@ type resources struct {
 
 type recovery struct {
 	Retries        *int          `key:"retries" aka:"maxRetries,restarts,maxRestarts" doc:"Restarts in a row with no newly published checkpoint. Default: 3 with a checkpoint section, else 0."`
-	MaxJobs        *int          `key:"maxJobs" min:"1" doc:"Slurm jobs for each unit. Default: 20 with a checkpoint section, else 1, which means no standby."`
+	MaxJobs        *int          `key:"maxJobs" min:"1" doc:"Slurm jobs for each unit. Default: 20 with a checkpoint section, not counting those that are preempted; else 1, which means no standby."`
 	SpareNodes     int           `key:"spareNodes" default:"0" max:"10000" aka:"spares" doc:"Nodes allocated on top of resources.nodes, to take a lost one's place."`
 	FatalExitCodes []int         `key:"fatalExitCodes" min:"1" max:"255" doc:"The program's exit codes that are never retried."`
 	DoneFile       string        `key:"doneFile" doc:"A path relative to workdir. Exit 0 without this file means: go on in the next Slurm job."`
 	Lease          time.Duration `key:"lease" default:"20s" doc:"The silence after which a node counts as lost."`
 	HangTimeout    time.Duration `key:"hangTimeout" doc:"End an attempt that has printed nothing for this long. Default: off."`
+	OutageWait     time.Duration `key:"outageWait" default:"2m" doc:"The longest outage to wait out when a unit that has worked keeps failing at its start. 0 restarts at once."`
 }
 
 type launchSource struct {

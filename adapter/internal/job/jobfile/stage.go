@@ -127,6 +127,7 @@ func (s *stageLoader) loadRecovery() {
 	if given.MaxJobs != nil {
 		r.MaxJobs = *given.MaxJobs
 	}
+	r.PreemptionsAreFree, r.OutageWait = r.Checkpoints && given.MaxJobs == nil, given.OutageWait
 	r.SpareNodes, r.FatalExitCodes, r.DoneFile = given.SpareNodes, given.FatalExitCodes, given.DoneFile
 	if given.Lease < 100*time.Millisecond {
 		s.report.Errorf(s.tree.At("recovery", "lease"), "a lease of %v would take every node for lost; use 5s or more", given.Lease)

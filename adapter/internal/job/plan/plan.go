@@ -100,6 +100,11 @@ type Recovery struct {
 	Lease          time.Duration `json:"lease"`                 // recovery.lease or train.lease; 20s by default
 	HangTimeout    time.Duration `json:"hangTimeout,omitempty"` // for commands other than launch
 	Checkpoints    bool          `json:"checkpoints"`           // the launch document has a checkpoint section
+	// OutageWait is how long a unit that has worked waits for a failure to pass.
+	OutageWait time.Duration `json:"outageWait,omitempty"`
+	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not
+	// carry it; the run's record does.
+	PreemptionsAreFree bool `json:"preemptionsAreFree,omitempty"`
 }
 
 // Step is one srun step.

@@ -86,6 +86,7 @@ func run(t failer, dir string, work plan.Work, env []string, args ...string) see
 		script, _ := os.ReadFile(path)
 		t.Fatalf("%v: %s\n%s", err, &stderr, script)
 	}
+	work.Recovery.PreemptionsAreFree = false // the run's record carries it
 	if diff := cmp.Diff(&work, s.Work, cmpopts.EquateEmpty()); diff != "" {
 		t.Fatalf("the work changed (-rendered +read):\n%s", diff)
 	}

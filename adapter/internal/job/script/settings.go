@@ -21,7 +21,7 @@ type setting struct {
 // defaults returns the work that a script without flags stands for.
 func defaults() *plan.Work {
 	w := &plan.Work{Container: &plan.Container{}}
-	w.Recovery.MaxJobs, w.Recovery.Lease = 1, 20*time.Second
+	w.Recovery.MaxJobs, w.Recovery.Lease, w.Recovery.OutageWait = 1, 20*time.Second, 2*time.Minute
 	w.Signal.Name, w.Signal.Grace = "TERM", 2*time.Minute
 	return w
 }
@@ -34,7 +34,7 @@ func workSettings(w *plan.Work) [][]setting {
 		{
 			{"checkpoints", &r.Checkpoints}, {"retries", &r.Retries}, {"max-jobs", &r.MaxJobs}, {"spare-nodes", &r.SpareNodes},
 			{"fatal-exit-code", &r.FatalExitCodes}, {"done-file", &r.DoneFile}, {"lease", &r.Lease}, {"hang-timeout", &r.HangTimeout},
-			{"signal", &w.Signal.Name}, {"grace", &w.Signal.Grace}, {"explicit-grace", &w.Signal.Explicit},
+			{"outage-wait", &r.OutageWait}, {"signal", &w.Signal.Name}, {"grace", &w.Signal.Grace}, {"explicit-grace", &w.Signal.Explicit},
 		},
 		{
 			{"container-image", &c.Image}, {"container-runtime", &c.Runtime}, {"container-mount", &c.Mounts},

@@ -102,7 +102,7 @@ type Job struct {
 	Ending *Ending `json:"ending,omitempty"`
 	// Final is the unit's outcome in this round, and is never overridden.
 	Final *Ending `json:"final,omitempty"`
-	// DeadSpares are nodes of the allocation that were lost while they did no work.
+	// DeadSpares are nodes of the allocation that were lost, or failed nodeSetup, while they did no work.
 	DeadSpares []string `json:"deadSpares,omitempty"`
 	// Shrunk says that the job has given memory back, so that a new start may not fit into it.
 	Shrunk bool `json:"shrunk,omitempty"`
@@ -177,6 +177,12 @@ type Attempt struct {
 	Ranks  []link.RankResult `json:"ranks,omitempty"`
 	// Launch says which of the command's calls of launch train the Ranks are from. Empty stands for any.
 	Launch string `json:"launch,omitempty"`
+	// Signature is the same for failures that look alike.
+	Signature string `json:"signature,omitempty"`
+	// FailedAlone says that the program failed on Node as it had before, while on the other nodes it did not.
+	FailedAlone bool `json:"failedAlone,omitempty"`
+	// Left is a node that later attempts do without, since the program kept failing on it.
+	Left string `json:"left,omitempty"`
 	// Decision says what the supervisor did next, in words.
 	Decision string `json:"decision,omitempty"`
 }
@@ -194,6 +200,8 @@ type Lost struct {
 	Node string    `json:"node"`
 	By   string    `json:"by"`
 	Time time.Time `json:"time"`
+	// WorkersStopped says that every lease of the job's had run out by then, so that the next job need not wait for one.
+	WorkersStopped bool `json:"workersStopped,omitempty"`
 }
 
 // JobDir returns the folder of one of a unit's jobs.

@@ -107,9 +107,9 @@ func (o OwnJob) SignalDue(limit, now time.Time) bool {
 	return hasSignal && !limit.IsZero() && limit.Sub(now) < time.Duration(seconds)*time.Second+time.Minute
 }
 
-// SaveTime returns when to send the save signal, or zero for a job with no time limit. changed says that the limit
-// is not the one that the job started with.
-func (o OwnJob) SaveTime(job *slurm.Job, changed bool) time.Time {
+// SaveTime returns when to send the save signal, or zero for a job with no time limit. cut says that the limit
+// has been lowered since the job started.
+func (o OwnJob) SaveTime(job *slurm.Job, cut bool) time.Time {
 	if job.End.IsZero() {
 		return time.Time{}
 	}
@@ -117,7 +117,7 @@ func (o OwnJob) SaveTime(job *slurm.Job, changed bool) time.Time {
 	// The limit may be the partition's, which the job file could not be checked against. A job that started too
 	// short for its grace must still get some work done, whereas one whose limit was cut must save now.
 	tooShort := lead >= whole || !o.Signal.Explicit && lead > whole/2
-	if tooShort && !changed {
+	if tooShort && !cut {
 		lead = whole / 2
 	}
 	return job.End.Add(-lead)

@@ -5,6 +5,7 @@ package recovery
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
@@ -27,6 +28,10 @@ type Decision struct {
 	Why string
 	// Cause is the ending that the decision answers.
 	Cause record.Ending
+	// Delay is how long to wait before a Restart.
+	Delay time.Duration
+	// Leave is a node that later attempts must not use, or "". The caller records it as the last attempt's Left.
+	Leave string
 }
 
 // Final returns the unit's outcome after a Stop.
@@ -38,60 +43,143 @@ func (d Decision) Final() *record.Ending {
 	return &final
 }
 
+// Preemptions spend no budget, so these bound them.
+const (
+	mostPreemptionsWithoutProgress = 100
+	mostJobs                       = 1000
+)
+
 // Decide says what follows the last of jobs, which are a unit's Slurm jobs in one round. That job has
 // an Ending, or its last attempt has one.
 func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 	jobs = Settle(jobs)
-	job := &jobs[len(jobs)-1]
-	cause := causeOf(job)
-	stop := func(format string, args ...any) Decision { return Decision{Stop, fmt.Sprintf(format, args...), cause} }
-	if over := job.Ending; over != nil && cause.Reason != record.Succeeded && (over.Reason == record.Cancelled || over.Reason == record.Unknown) {
+	s := situation{policy: policy, jobs: jobs, job: &jobs[len(jobs)-1], cause: causeOf(&jobs[len(jobs)-1])}
+	over := s.job.Ending
+	if over != nil && s.cause.Reason != record.Succeeded && (over.Reason == record.Cancelled || over.Reason == record.Unknown) {
 		return Decision{Action: Stop, Cause: *over}
 	}
-
-	inPlace, crashed := false, false
-	switch cause.Reason {
-	case record.WorkerFailed:
-		if cause.ExitCode != nil && slices.Contains(policy.FatalExitCodes, *cause.ExitCode) {
-			return stop("exit code %d is in recovery.fatalExitCodes", *cause.ExitCode)
-		}
-		inPlace, crashed = true, true
-	case record.Hung:
-		inPlace, crashed = true, true
+	switch s.cause.Reason {
+	case record.WorkerFailed, record.Hung:
+		return s.afterCrash()
 	case record.Interrupted:
-		inPlace = true
+		return s.afterOutsideFault(true)
 	case record.NodeLost, record.GPUFault:
-		inPlace = len(cause.BadNodes) > 0
-	case record.TimeLimit, record.Preempted, record.Unfinished, record.SupervisorLost:
-	default:
-		return stop("")
+		return s.afterOutsideFault(len(s.cause.BadNodes) > 0)
+	case record.TimeLimit, record.Unfinished, record.SupervisorLost:
+		return s.afterOutsideFault(false)
+	case record.Preempted:
+		if _, preemptions := withoutProgress(jobs); policy.Checkpoints && preemptions >= mostPreemptionsWithoutProgress {
+			return s.stop("gave up after %d preemptions with no new checkpoint", preemptions)
+		}
+		return s.nextJob()
+	case record.SetupFailed:
+		// Setup that passed in the job before may have failed for this job's nodes.
+		if len(jobs) > 1 && len(jobs[len(jobs)-2].Attempts) > 0 && policy.OutageWait > 0 {
+			return s.afterOutsideFault(false)
+		}
 	}
-	inPlace = inPlace && job.Ending == nil && WorkNodes(policy, job) != nil
-	// A start may need the memory that has been given back, and the next job has all of it again.
-	if job.Shrunk && JobsUsed(jobs) < policy.MaxJobs && (job.Standby == nil || job.Standby.Error == "") {
-		inPlace = false
-	}
+	return s.stop("")
+}
 
-	if crashed && policy.Retries == 0 {
-		return stop("")
+// situation is what Decide goes by. job is the last of jobs.
+type situation struct {
+	policy plan.Recovery
+	jobs   []record.Job
+	job    *record.Job
+	cause  record.Ending
+}
+
+func (s situation) stop(format string, args ...any) Decision {
+	return Decision{Action: Stop, Why: fmt.Sprintf(format, args...), Cause: s.cause}
+}
+
+func (s situation) giveUp() Decision {
+	if s.policy.Checkpoints {
+		return s.stop("gave up after %s with no new checkpoint (recovery.retries)", count(s.restartsSpent(), "restart"))
 	}
-	if policy.Checkpoints {
-		if spent := withoutProgress(jobs) - 1; spent >= policy.Retries {
-			return stop("gave up after %s with no new checkpoint (recovery.retries)", count(spent, "restart"))
-		}
-	} else if spent := len(job.Attempts) - 1 + movedRestarts(jobs); spent >= policy.Retries {
-		if crashed {
-			return stop("gave up after %s (recovery.retries)", count(spent, "restart"))
-		}
-		inPlace = false
+	return s.stop("gave up after %s (recovery.retries)", count(s.restartsSpent(), "restart"))
+}
+
+func (s situation) restart() Decision {
+	return Decision{Action: Restart, Why: "restarting in the same allocation", Cause: s.cause}
+}
+
+func (s situation) nextJob() Decision {
+	switch {
+	case jobsCounted(s.policy, s.jobs) >= s.policy.MaxJobs:
+		return s.stop("no further Slurm job, since recovery.maxJobs is %d", s.policy.MaxJobs)
+	case s.policy.PreemptionsAreFree && JobsUsed(s.jobs) >= mostJobs:
+		return s.stop("no further Slurm job after %d; set recovery.maxJobs to allow more", mostJobs)
 	}
-	if inPlace {
-		return Decision{Restart, "restarting in the same allocation", cause}
+	return Decision{Action: NextJob, Why: "going on in the next Slurm job", Cause: s.cause}
+}
+
+// restartsSpent is what counts against recovery.retries.
+func (s situation) restartsSpent() int {
+	if s.policy.Checkpoints {
+		tries, _ := withoutProgress(s.jobs)
+		return tries - 1
 	}
-	if used := JobsUsed(jobs); used >= policy.MaxJobs {
-		return stop("no further Slurm job, since recovery.maxJobs is %d", policy.MaxJobs)
+	return len(s.job.Attempts) - 1 + movedRestarts(s.jobs)
+}
+
+// canRestart reports whether another attempt fits into this allocation, without the node named.
+func (s situation) canRestart(without string) bool {
+	job := *s.job
+	job.DeadSpares = append(slices.Clip(job.DeadSpares), without)
+	// A start may need the memory that has been given back, and the next job has all of it again.
+	betterInNextJob := job.Shrunk && s.nextJob().Action == NextJob && (job.Standby == nil || job.Standby.Error == "")
+	return job.Ending == nil && WorkNodes(s.policy, &job) != nil && !betterInNextJob
+}
+
+// afterOutsideFault follows an ending that is not the program's doing. nodesAreFit says that a restart could help.
+func (s situation) afterOutsideFault(nodesAreFit bool) Decision {
+	hasRestarts := s.restartsSpent() < s.policy.Retries
+	switch {
+	case !hasRestarts && s.policy.Checkpoints:
+		return s.giveUp()
+	case hasRestarts && nodesAreFit && s.canRestart(""):
+		return s.restart()
 	}
-	return Decision{NextJob, "going on in the next Slurm job", cause}
+	return s.nextJob()
+}
+
+// afterCrash follows a failure or a hang of the program.
+func (s situation) afterCrash() Decision {
+	policy, attempts, code := s.policy, Attempts(s.jobs), s.cause.ExitCode
+	if s.cause.Reason == record.WorkerFailed && code != nil && slices.Contains(policy.FatalExitCodes, *code) {
+		return s.stop("exit code %d is in recovery.fatalExitCodes", *code)
+	}
+	if policy.Retries == 0 {
+		return s.stop("")
+	}
+	if same := sameFailures(attempts); same > max(policy.Retries, 3)+1 {
+		return s.stop("gave up after the same failure just after each of %d starts (recovery.retries)", same)
+	}
+	restartsLeft, bad := policy.Retries-s.restartsSpent(), nodeToLeave(s.jobs)
+	// A spare takes a suspect's place at once. Another Slurm job costs a wait in the queue, so it is the last resort.
+	hasSpare := bad != "" && s.canRestart(bad)
+	switch {
+	case hasSpare && (restartsLeft > 0 || policy.Checkpoints):
+		return leaving(bad, s.restart())
+	case restartsLeft <= 0 && bad != "" && policy.Checkpoints && s.nextJob().Action == NextJob:
+		return leaving(bad, s.nextJob())
+	case restartsLeft <= 0:
+		return s.giveUp()
+	case !s.canRestart(""):
+		return s.nextJob()
+	}
+	decision := s.restart()
+	if decision.Delay = restartDelay(policy, attempts, restartsLeft); decision.Delay >= time.Second {
+		decision.Why += fmt.Sprintf(" in %s, in case the cause passes (recovery.outageWait)", decision.Delay.Round(time.Second))
+	}
+	return decision
+}
+
+func leaving(node string, decision Decision) Decision {
+	decision.Leave = node
+	decision.Why += ", without " + node + ", where alone the program keeps failing"
+	return decision
 }
 
 // movedRestarts counts the attempts of the shrunk jobs just before the last, which a crash moved on.
@@ -117,7 +205,23 @@ func causeOf(job *record.Job) record.Ending {
 	return *job.Ending
 }
 
-// JobsUsed counts the jobs that count against recovery.maxJobs.
+// NeedsStandby reports whether another job could follow the last of jobs, which has just begun to work.
+func NeedsStandby(policy plan.Recovery, jobs []record.Job) bool {
+	return policy.PreemptionsAreFree && JobsUsed(jobs) < mostJobs || JobsUsed(jobs) < policy.MaxJobs
+}
+
+// jobsCounted counts the settled jobs that count against recovery.maxJobs.
+func jobsCounted(policy plan.Recovery, jobs []record.Job) int {
+	return JobsUsed(slices.DeleteFunc(slices.Clone(jobs), func(job record.Job) bool {
+		return policy.PreemptionsAreFree && isPreempted(job.Ending)
+	}))
+}
+
+func isPreempted(ending *record.Ending) bool {
+	return ending != nil && ending.Reason == record.Preempted
+}
+
+// JobsUsed counts the jobs that took the work over.
 func JobsUsed(jobs []record.Job) int {
 	used := 0
 	for _, job := range jobs {
@@ -128,13 +232,16 @@ func JobsUsed(jobs []record.Job) int {
 	return used
 }
 
-// BadNodes lists the nodes that were lost or had a faulty GPU in the given jobs.
+// BadNodes lists the nodes that were lost, had a faulty GPU or were left in the given jobs.
 func BadNodes(jobs ...record.Job) []string {
 	var nodes []string
 	for _, job := range jobs {
 		endings := []*record.Ending{job.Before, job.Ending}
 		for _, attempt := range job.Attempts {
 			endings = append(endings, attempt.Ending)
+			if attempt.Left != "" {
+				nodes = append(nodes, attempt.Left)
+			}
 		}
 		for _, ending := range endings {
 			if ending != nil {

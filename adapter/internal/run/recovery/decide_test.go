@@ -119,7 +119,7 @@ func TestFallback(t *testing.T) {
 		"worker-failed@10 worker-failed+15@10":      "",
 	} {
 		got := ""
-		if _, added := Fallback(Attempts(history(text))); added != nil {
+		if _, added := Fallback(plan.Recovery{}, Attempts(history(text))); added != nil {
 			got = added.Path
 		}
 		if got != want {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/launcher/link"
 )
@@ -25,7 +26,7 @@ func TestAMissingProgramIsNotTheCheckpointsFault(t *testing.T) {
 		attempt := record.Attempt{
 			Progress: link.Progress{ResumedFrom: &link.Checkpoint{Path: "/a/1"}}, Ending: &record.Ending{Reason: record.WorkerFailed, ExitCode: &code},
 		}
-		if avoid, _ := Fallback([]record.Attempt{attempt, attempt}); len(avoid) != want {
+		if avoid, _ := Fallback(plan.Recovery{}, []record.Attempt{attempt, attempt}); len(avoid) != want {
 			t.Errorf("after code %d twice, %v is avoided", code, avoid)
 		}
 	}

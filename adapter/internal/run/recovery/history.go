@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/launcher/link"
 )
@@ -41,23 +42,30 @@ func Attempts(jobs []record.Job) []record.Attempt {
 	return attempts
 }
 
-// withoutProgress counts the tries at the end of the history that published no new checkpoint. A job
-// that ended before its first attempt is a try too.
-func withoutProgress(jobs []record.Job) int {
-	tries := 0
+// withoutProgress counts the tries at the end of the history that published no new checkpoint, and apart from them
+// those that were preempted. A job that ended before its first attempt is a try too.
+func withoutProgress(jobs []record.Job) (tries, preemptions int) {
+	add := func(ending *record.Ending) {
+		if isPreempted(ending) {
+			preemptions++
+		} else {
+			tries++
+		}
+	}
 	var next *record.Attempt
 	for _, job := range slices.Backward(jobs) {
 		if job.Worked && len(job.Attempts) == 0 {
-			tries++
+			add(job.Ending)
 		}
 		for _, attempt := range slices.Backward(job.Attempts) {
 			if progressed(&attempt, next) {
-				return tries
+				return tries, preemptions
 			}
-			tries, next = tries+1, &attempt
+			add(attempt.Ending)
+			next = &attempt
 		}
 	}
-	return tries
+	return tries, preemptions
 }
 
 // progressed reports whether an attempt left a checkpoint beyond where it began. Saving again what it
@@ -93,15 +101,25 @@ func same(a, b *link.Checkpoint) bool {
 }
 
 // Fallback returns the checkpoints that the next attempt must avoid, and the one among them that is
-// new: that on which the last two attempts died early.
-func Fallback(attempts []record.Attempt) (avoid []link.Checkpoint, added *link.Checkpoint) {
+// new: that on which the last two attempts died early, the last of them after any outage must have been over.
+func Fallback(policy plan.Recovery, attempts []record.Attempt) (avoid []link.Checkpoint, added *link.Checkpoint) {
+	known := 0 // how many of them were avoided before the latest save
 	for _, attempt := range attempts {
 		if attempt.Avoided != nil {
 			avoid = append(avoid, *attempt.Avoided)
 		}
+		if len(attempt.Progress.Published) > 0 {
+			known = len(avoid)
+		}
+		if attempt.Left != "" {
+			avoid = avoid[:known] // the node is to blame, and not the checkpoints
+		}
 	}
 	n := len(attempts)
 	if n < 2 || !diedEarly(&attempts[n-1]) || !diedEarly(&attempts[n-2]) {
+		return avoid, nil
+	}
+	if attempts[n-1].Left != "" || attempts[n-1].Start.Before(outageEnd(policy, attempts)) {
 		return avoid, nil
 	}
 	suspect := attempts[n-1].Progress.ResumedFrom

@@ -55,7 +55,7 @@ func (s *simulation) attempt() (word string) {
 	if len(attempt.Nodes) != 2 || slices.ContainsFunc(BadNodes(record.Job{Attempts: job.Attempts}), func(n string) bool { return slices.Contains(attempt.Nodes, n) }) {
 		s.t.Fatalf("an attempt starts on %v", attempt.Nodes)
 	}
-	avoid, avoided := Fallback(earlier)
+	avoid, avoided := Fallback(s.policy, earlier)
 	attempt.Avoided = avoided
 	step := int64(0)
 	for saved, at := range s.saves {
@@ -82,8 +82,10 @@ func (s *simulation) attempt() (word string) {
 			break
 		}
 	}
-	if s.fruitless++; len(attempt.Progress.Published) > 0 {
+	if len(attempt.Progress.Published) > 0 {
 		s.fruitless = 0
+	} else if fault != record.Preempted {
+		s.fruitless++
 	}
 	attempt.Ending = &record.Ending{Reason: fault, ExitCode: new(1), Time: s.now.Add(2 * time.Second)}
 	switch fault {

@@ -209,6 +209,9 @@ func (in *inspection) assessRunning(unit *Unit, place placed, last *record.Job, 
 		unit.State, unit.Message = Unknown, fmt.Sprintf("Slurm job %s is in the state %s", own.ID, own.State)
 	case last.Ending != nil:
 		unit.Message = last.Ending.Message
+	case last.Phase == "running" && len(last.Attempts) > 0 && last.Attempts[len(last.Attempts)-1].Decision != "":
+		ended := last.Attempts[len(last.Attempts)-1]
+		unit.Message = ended.Ending.Message + "; " + ended.Decision
 	case last.Phase == "running":
 		unit.Message = fmt.Sprintf("attempt %d is running", len(recovery.Attempts(unit.Jobs)))
 	default:

@@ -8,6 +8,9 @@ func Interval(lease time.Duration) time.Duration { return lease / 8 }
 // Margin is how long after a lease has run out its holder's processes are taken to be dead.
 func Margin(lease time.Duration) time.Duration { return min(lease/4, 2*time.Second) }
 
+// Outlived is how long to wait until whoever holds a lease has found it to be over, and has killed its processes.
+func Outlived(lease time.Duration) time.Duration { return lease + 2*Interval(lease) + Margin(lease) }
+
 // Lease runs out when it has not been renewed for its length. It must be checked at least once an Interval.
 type Lease struct {
 	length           time.Duration

@@ -23,8 +23,12 @@ import (
 
 // Options describe the watchers of one Slurm job.
 type Options struct {
-	Nodes  []string // the batch node first
-	Policy plan.Recovery
+	// Nodes get a watcher each, and come from [Nodes].
+	Nodes     []string
+	BatchNode string
+	Policy    plan.Recovery
+	// Delay comes before the first start.
+	Delay time.Duration
 	// Argv starts a watcher, and comes from [Argv].
 	Argv, Env []string
 	// JobEnding is closed when the job has begun to end. Watchers that have gone are then not started again.
@@ -47,10 +51,18 @@ type order struct {
 	clear   chan struct{}
 }
 
-// Needed reports whether anything would come of watching a job's nodes.
-func Needed(work *plan.Work, nodes int) bool {
-	nothingToRecover := nodes == 1 && work.Recovery.MaxJobs == 1 && !work.Saves()
-	return work.Recovery.SpareNodes > 0 || !work.OnlyLaunches() && !nothingToRecover
+// Nodes returns those of a job's nodes, of which the first is the batch node, on which a watcher would be of use.
+func Nodes(work *plan.Work, nodes []string) []string {
+	switch policy := work.Recovery; {
+	case policy.SpareNodes > 0:
+		return nodes
+	case work.OnlyLaunches() && recovers(policy):
+		// Agents do the rest, but someone must tell Slurm when the batch node has died.
+		return nodes[1:min(1+guards, len(nodes))]
+	case work.OnlyLaunches() || len(nodes) == 1 && !recovers(policy) && !work.Saves():
+		return nil
+	}
+	return nodes
 }
 
 // Start starts the watchers, and starts them again whenever their srun ends.
@@ -127,7 +139,7 @@ type node struct {
 
 func (r *roster) run(ctx context.Context, orders <-chan order) {
 	defer r.quit()
-	ticks, restart := time.Tick(Interval(r.Policy.Lease)), time.After(0)
+	ticks, restart := time.Tick(Interval(r.Policy.Lease)), time.After(r.Delay)
 	for {
 		select {
 		case <-ctx.Done():
@@ -254,7 +266,7 @@ func (r *roster) hear(line string) {
 // expire gives up on the nodes whose lease has run out, if the unit can do something about a lost node.
 func (r *roster) expire() {
 	for name, n := range r.step.nodes {
-		if name != r.Nodes[0] && recovers(r.Policy) && n.lease.Expired(time.Now()) {
+		if name != r.BatchNode && recovers(r.Policy) && n.lease.Expired(time.Now()) {
 			r.lost, r.step.lostNode = append(r.lost, name), true
 			delete(r.step.nodes, name)
 			r.Post(event.NodeLost{Node: name})

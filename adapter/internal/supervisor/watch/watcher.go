@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -14,17 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/run/recovery"
-	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/launcher/proc"
 	"dispatch-slurm/launcher/usage"
 )
-
-// guards is how many watchers act when the batch node dies. More would only crowd the controller.
-const guards = 3
 
 // watcher is one node's side of the watch.
 type watcher struct {
@@ -60,7 +53,7 @@ func Main(args []string) error {
 	}
 	policy := w.run.Stage(w.key.Stage).Recovery
 
-	beats, answers := make(chan string), make(chan string, 16)
+	beats, answers := make(chan string, 16), make(chan string, 16)
 	go func() {
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 			beats <- lines.Text()
@@ -71,8 +64,9 @@ func Main(args []string) error {
 			fmt.Println(w.node, answer)
 		}
 	}()
-	// This lease is short by the time between two checks, so that it is found to be over before the supervisor's is.
-	lease := NewLease(policy.Lease-Interval(policy.Lease), time.Now())
+	// There is no lease before the first beat, which waits for the slowest node's Prolog.
+	var lease *Lease
+	var heard time.Time
 	for ticks := time.Tick(Interval(policy.Lease)); ; {
 		select {
 		case beat := <-beats:
@@ -82,16 +76,22 @@ func Main(args []string) error {
 				return nil
 			}
 			w.follow(attempt)
-			lease.Renew(time.Now())
+			// It is short by the time between two checks, so that it is found to be over before the supervisor's is.
+			heard = time.Now()
+			lease = NewLease(policy.Lease-Interval(policy.Lease), heard)
 			offer(answers, beat)
 		case sig := <-signals:
 			offer(answers, unix.SignalName(sig.(syscall.Signal)))
 		case <-ticks:
-			if lease.Expired(time.Now()) && recovers(policy) {
-				w.leaveAttempt(true)
-				if policy.SpareNodes > 0 {
-					return w.guard(policy.Lease)
-				}
+			if lease == nil || !recovers(policy) || !lease.Expired(time.Now()) {
+				continue
+			}
+			killsAttempt := w.recorder != nil
+			w.leaveAttempt(true)
+			if w.guard(policy, heard, func() bool { return len(beats) > 0 }) {
+				return nil // a failure would end the other guards too
+			}
+			if len(beats) == 0 || killsAttempt {
 				return fmt.Errorf("the supervisor has been silent for %s", policy.Lease)
 			}
 		}
@@ -130,52 +130,4 @@ func (w *watcher) leaveAttempt(kill bool) {
 	}
 	_ = w.recorder.Stop(time.Second) // a report without samples says so
 	w.recorder, w.attempt = nil, 0
-}
-
-// guard ends a job whose batch node has died. Under --no-kill Slurm would leave it running until its time
-// limit, and the standby waiting.
-func (w *watcher) guard(lease time.Duration) error {
-	ctx := context.Background()
-	var client slurm.Client
-	for ; ; time.Sleep(Interval(lease)) {
-		jobs, err := w.run.Jobs(w.key)
-		i := slices.IndexFunc(jobs, func(job record.Job) bool { return job.Turn == w.turn && job.Version > 0 })
-		if err != nil || i < 0 {
-			continue
-		}
-		job := jobs[i]
-		// The others exit 0, since a failure would end the guards too.
-		if place := slices.Index(job.Nodes, w.node); place < 1 || place > guards || job.Lost != nil && job.Lost.By != w.node {
-			return nil
-		}
-		word, err := client.Job(ctx, job.SlurmJob)
-		if err != nil {
-			continue // it may be this node that is cut off
-		} else if word == nil || !word.Running() {
-			return nil
-		}
-		// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
-		if time.Since(job.Updated) < record.Heartbeat+lease && Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil {
-			return fmt.Errorf("the supervisor has been silent for %s", lease)
-		}
-		if err := w.run.SaveLost(w.key, w.turn, &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now()}); err != nil {
-			continue // without the record the standby would take the job's end for a cancel
-		}
-		if round, err := w.run.Round(w.turn.Round); err == nil && job.Standby != nil && job.Standby.Job != "" {
-			order := queue.Next(w.run, round, w.key, w.turn, os.Environ())
-			if order.KeepOff(ctx, job.Standby.Job, job.Nodes[:1], append(recovery.BadNodes(job), job.Standby.Exclude...)) == nil {
-				order.StartEarly(ctx, job.Standby.Job)
-			}
-		}
-		if client.Cancel(ctx, job.SlurmJob) == nil {
-			return nil
-		}
-	}
-}
-
-// Probe runs a step that does nothing on the node.
-func Probe(ctx context.Context, node string, patience time.Duration, options ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, max(patience, 2*time.Second))
-	defer cancel()
-	return slurm.OnEach(ctx, []string{node}, os.Environ(), append(options, "--job-name=dispatch-probe", "--gres=none", "--input=none"), "true").Run()
 }

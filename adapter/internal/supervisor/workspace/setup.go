@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ import (
 
 // SetUp runs what comes once per Slurm job on the batch node. Ending ctx kills it.
 func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
+	if w.Session.Env != nil {
+		w.killAll() // what an earlier try has left behind
+	}
 	if err := w.startSession(ctx); err != nil {
 		return record.Misconfigured(err)
 	}
@@ -43,18 +47,22 @@ type NodeFailure struct {
 	*record.Ending
 	// RetryFor is set if srun never began, for a cause that may pass within that time.
 	RetryFor time.Duration
+	// OnlyOn names the nodes where nodeSetup failed, if it is known to have passed on all others.
+	OnlyOn []string
 }
 
 // SetUpNodes runs nodeSetup, and then finds out how to start the container, whose image nodeSetup may fetch.
 func (w *Workspace) SetUpNodes(ctx context.Context) *NodeFailure {
-	failure := w.nodeSetup(ctx)
-	if failure == nil {
-		failure = w.prepareContainer(ctx)
+	failure, failedNodes := w.nodeSetup(ctx)
+	if failure == nil || len(failedNodes) > 0 {
+		if unusable := w.prepareContainer(ctx); unusable != nil {
+			failure, failedNodes = cmp.Or(failure, unusable), nil
+		}
 	}
 	if failure == nil {
 		return nil
 	}
-	return &NodeFailure{failure, allocation.Scheduler{}.Explain(strings.Join(failure.LastLines, "\n")).RetryFor}
+	return &NodeFailure{failure, allocation.Scheduler{}.Explain(strings.Join(failure.LastLines, "\n")).RetryFor, failedNodes}
 }
 
 func (w *Workspace) startSession(ctx context.Context) (err error) {
@@ -164,37 +172,4 @@ func (w *Workspace) claimRoot(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-// nodeSetup runs on the spare nodes too, so that they are ready when they are needed.
-func (w *Workspace) nodeSetup(ctx context.Context) *record.Ending {
-	if w.Work.NodeSetup == "" {
-		return nil
-	}
-	text, err := w.Session.Values(w.Values).Bash(w.Work.NodeSetup)
-	if err != nil {
-		return record.Misconfigured(fmt.Errorf("nodeSetup: %w", err))
-	}
-	relay, err := w.Log.Relay()
-	if err != nil {
-		return record.Misconfigured(err)
-	}
-	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
-	cmd := allocation.OnEach(ctx, w.Run.Binary, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--kill-on-bad-exit=1"},
-		shell.Argv("nodeSetup", namesFailure+text, w.Work.Args)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = w.Session.Dir, relay.Stdout, relay.Stderr
-	code := shell.ExitCode(cmd.Run())
-	relay.Close(time.Second)
-	if code == 0 {
-		return nil
-	}
-	failure := record.NewEnding(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
-	failure.LastLines = relay.LastLines()
-	for _, line := range failure.LastLines {
-		if strings.HasPrefix(line, "nodeSetup failed on ") {
-			failure.Message = line
-			break
-		}
-	}
-	return failure
 }

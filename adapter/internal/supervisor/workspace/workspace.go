@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
@@ -33,11 +34,15 @@ type Workspace struct {
 
 // Occupy starts the watchers, where there is a use for them. jobEnding is closed when the job has begun to end.
 func (w *Workspace) Occupy(ctx context.Context, jobEnding <-chan struct{}) {
-	if watch.Needed(w.Work, len(w.Nodes)) {
-		w.Watch = watch.Start(ctx, watch.Options{
-			Nodes: w.Nodes, Policy: w.Work.Recovery, Argv: watch.Argv(w.Run, w.Key, w.Turn, !w.Work.OnlyLaunches()),
-			Env: w.SubmitEnv, JobEnding: jobEnding, Post: w.Post,
-		})
+	options := watch.Options{
+		Nodes: watch.Nodes(w.Work, w.Nodes), BatchNode: w.Nodes[0], Policy: w.Work.Recovery,
+		Argv: watch.Argv(w.Run, w.Key, w.Turn, !w.Work.OnlyLaunches()), Env: w.SubmitEnv, JobEnding: jobEnding, Post: w.Post,
+	}
+	if len(options.Nodes) < len(w.Nodes) {
+		options.Delay = time.Second // they are only guards, and the workers' start comes first
+	}
+	if len(options.Nodes) > 0 {
+		w.Watch = watch.Start(ctx, options)
 	}
 	w.shift = w.beginShift()
 }

@@ -1,0 +1,82 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm/allocation"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
+)
+
+// nodeSetup runs on the spare nodes too, so that they are ready when they are needed. In a job that has spares
+// it runs to its end on every node, and returns those where it failed.
+func (w *Workspace) nodeSetup(ctx context.Context) (failure *record.Ending, failedNodes []string) {
+	if w.Work.NodeSetup == "" {
+		return nil, nil
+	}
+	text, err := w.Session.Values(w.Values).Bash(w.Work.NodeSetup)
+	if err != nil {
+		return record.Misconfigured(fmt.Errorf("nodeSetup: %w", err)), nil
+	}
+	relay, err := w.Log.Relay()
+	if err != nil {
+		return record.Misconfigured(err), nil
+	}
+	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
+	hasSpares, onFailure := w.Work.Recovery.SpareNodes > 0, "--kill-on-bad-exit=1"
+	if hasSpares {
+		onFailure = "--kill-on-bad-exit=0"
+	}
+	cmd := allocation.OnEach(ctx, w.Run.Binary, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--wait=0", onFailure},
+		shell.Argv("nodeSetup", namesFailure+text, w.Work.Args)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = w.Session.Dir, relay.Stdout, relay.Stderr
+	var failed failedTasks
+	if hasSpares {
+		cmd.Stderr = io.MultiWriter(&failed, relay.Stderr)
+	}
+	code := shell.ExitCode(cmd.Run())
+	relay.Close(time.Second)
+	if code == 0 {
+		return nil, nil
+	}
+	failure = record.NewEnding(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
+	failure.LastLines = relay.LastLines()
+	for _, line := range failure.LastLines {
+		if strings.HasPrefix(line, "nodeSetup failed on ") {
+			failure.Message = line
+			break
+		}
+	}
+	return failure, failed.nodes
+}
+
+// failedTasks reads srun's standard error for the nodes whose task has failed.
+type failedTasks struct {
+	nodes []string
+	line  []byte
+}
+
+func (f *failedTasks) Write(text []byte) (int, error) {
+	const longestNotice = 1000
+	for piece := range bytes.Lines(text) {
+		f.line = append(f.line, piece...)
+		f.line = f.line[max(len(f.line)-longestNotice, 0):]
+		if !bytes.HasSuffix(piece, []byte("\n")) {
+			continue
+		}
+		// A task's unfinished line may stand in front of srun's.
+		start := max(bytes.LastIndex(f.line, []byte("srun: error: ")), 0)
+		notice, _ := allocation.ReadNotice(strings.TrimSpace(string(f.line[start:])))
+		if notice.Failed && !slices.Contains(f.nodes, notice.Node) {
+			f.nodes = append(f.nodes, notice.Node)
+		}
+		f.line = f.line[:0]
+	}
+	return len(text), nil
+}
