@@ -28,7 +28,12 @@ type Job struct {
 	Start       time.Time `json:"start,omitzero"`
 	End         time.Time `json:"end,omitzero"`
 	PreemptTime time.Time `json:"preemptTime,omitzero"`
-	Comment     string    `json:"-"`
+	// Restarts counts the job's requeues, from the moment that each is ordered. Accounting does not give it.
+	Restarts int `json:"restarts,omitempty"`
+	// FailedProlog may be why the job was cancelled. CancelledByUser says that it was not root, and so not slurmd.
+	FailedProlog    *PrologFailure `json:"failedProlog,omitempty"`
+	CancelledByUser bool           `json:"cancelledByUser,omitempty"`
+	Comment         string         `json:"-"`
 	// Submitted and Command tell jobs with the same id apart. Command has the script's path: it is the
 	// script and perhaps its arguments from the controller, and the whole call of sbatch from accounting.
 	Submitted time.Time `json:"-"`
@@ -87,7 +92,7 @@ func OwnTimes() *Job {
 }
 
 // The comment and the command can hold the separator, so they come last, with a number between them.
-const jobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,NodeList:|,Partition:|,StartTime:|,EndTime:|,PreemptTime:|,Comment:|,SubmitTime:|,Command:|"
+const jobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,NodeList:|,Partition:|,StartTime:|,EndTime:|,PreemptTime:|,RestartCnt:|,Comment:|,SubmitTime:|,Command:|"
 
 // Queue lists this user's jobs, including those that ended less than MinJobAge ago.
 func (c Client) Queue(ctx context.Context) ([]Job, error) {
@@ -119,12 +124,13 @@ func (c Client) Own(ctx context.Context, id, number string) (*Job, error) {
 
 func parseQueue(out string) []Job {
 	var jobs []Job
-	for _, f := range rows(out, 11) {
+	for _, f := range rows(out, 12) {
 		job := Job{
 			ID: f[0], Number: f[0], State: f[3], Reason: known(f[4]), Nodes: known(f[5]), Partition: f[6],
 			Start: epoch(f[7]), End: epoch(f[8]), PreemptTime: epoch(f[9]),
 		}
-		job.Comment, job.Submitted, job.Command = splitAtTime(strings.TrimSuffix(f[10], "|"))
+		job.Restarts, _ = strconv.Atoi(f[10])
+		job.Comment, job.Submitted, job.Command = splitAtTime(strings.TrimSuffix(f[11], "|"))
 		jobs = append(jobs, elements(job, f[1], known(f[2]))...)
 	}
 	return jobs
@@ -207,10 +213,11 @@ func parseHistory(out string) []Job {
 		if f[1] == "RESIZING" {
 			continue
 		}
-		state, _, _ := strings.Cut(f[1], " ") // "CANCELLED by 1001"
+		state, by, _ := strings.Cut(f[1], " ") // "CANCELLED by 1001"
 		array, indexes, _ := strings.Cut(f[0], "_")
 		job := Job{
 			ID: f[0], State: state, Nodes: known(f[2]), Start: epoch(f[3]), End: epoch(f[4]), Submitted: epoch(f[5]), Command: f[6],
+			CancelledByUser: by != "" && by != "by 0",
 		}
 		jobs = append(jobs, elements(job, array, indexes)...)
 	}

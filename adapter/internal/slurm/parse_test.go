@@ -29,9 +29,9 @@ func TestRanges(t *testing.T) {
 }
 
 const queueSample = `CLUSTER: far
-12|12|N/A|RUNNING|None|node[1-2]|batch|1700000000|1700003600|N/A|a|b dispatch:run-x:job.0:1.1|1700000000|/h|ome/job.sbatch a|
-14|13|4|COMPLETING|TimeLimit|node3|scavenge|1700000000|Unknown|1700000100|(null)|
-13|13|5-7:2%1|NEW_STATE|JobArrayTaskLimit||batch,scavenge|N/A|NONE|N/A|first line
+12|12|N/A|RUNNING|None|node[1-2]|batch|1700000000|1700003600|N/A|0|a|b dispatch:run-x:job.0:1.1|1700000000|/h|ome/job.sbatch a|
+14|13|4|COMPLETING|TimeLimit|node3|scavenge|1700000000|Unknown|1700000100|2|(null)|
+13|13|5-7:2%1|NEW_STATE|JobArrayTaskLimit||batch,scavenge|N/A|NONE|N/A|0|first line
 second line|
 `
 
@@ -44,7 +44,7 @@ func TestParseQueue(t *testing.T) {
 	same(t, "the jobs", jobs, []Job{
 		{ID: "12", Number: "12", State: "RUNNING", Nodes: "node[1-2]", Partition: "batch", Start: start, End: start.Add(time.Hour), Comment: "a|b dispatch:run-x:job.0:1.1",
 			Submitted: start, Command: "/h|ome/job.sbatch a"},
-		{ID: "13_4", Number: "14", State: "COMPLETING", Reason: "TimeLimit", Nodes: "node3", Partition: "scavenge", Start: start, PreemptTime: start.Add(100 * time.Second)},
+		{ID: "13_4", Restarts: 2, Number: "14", State: "COMPLETING", Reason: "TimeLimit", Nodes: "node3", Partition: "scavenge", Start: start, PreemptTime: start.Add(100 * time.Second)},
 		waiting("13_5"), waiting("13_7"),
 	})
 	if job := waiting(""); job.Ended() || job.Pending() || job.Running() || job.Completing() {
@@ -55,7 +55,7 @@ func TestParseQueue(t *testing.T) {
 func TestParseHistory(t *testing.T) {
 	same(t, "the jobs", parseHistory("warning\n7|RESIZING|n[1-3]|1|2|1|\n7|CANCELLED by 1001|n[1-2]|2|3|1|sbatch --wrap a\nb|c\n"+
 		"8_[0-1%1]|PENDING|None assigned|Unknown|Unknown|Unknown|\n"), []Job{
-		{ID: "7", State: "CANCELLED", Nodes: "n[1-2]", Start: time.Unix(2, 0), End: time.Unix(3, 0), Submitted: time.Unix(1, 0), Command: "sbatch --wrap a b|c"},
+		{ID: "7", State: "CANCELLED", CancelledByUser: true, Nodes: "n[1-2]", Start: time.Unix(2, 0), End: time.Unix(3, 0), Submitted: time.Unix(1, 0), Command: "sbatch --wrap a b|c"},
 		{ID: "8_0", State: "PENDING"}, {ID: "8_1", State: "PENDING"},
 	})
 }

@@ -91,7 +91,7 @@ func (r *realSlurm) TendDependents(ctx context.Context, ended bool) {
 		}
 		unit, err := view.Unit(r.run, key)
 		verdict, _ := view.Verdict(r.run, key)
-		if jobs := liveJobs(verdict.Waiting); err == nil && len(jobs) > 0 && len(unit.Queued) == 1 && unit.Queued[0].Pending() {
+		if jobs := liveJobs(verdict.Waiting); err == nil && len(jobs) > 0 && len(unit.Queued) > 0 && unit.Queued[0].Pending() {
 			_ = slurm.Client{}.Update(ctx, unit.Queued[0].ID, "Dependency="+queue.AfterAny(jobs)) // it queues itself again otherwise
 		}
 	}

@@ -51,6 +51,7 @@ type loop struct {
 	shutdown shutdown
 	fence    fence
 	standby  standby
+	requeue  requeue
 	attempt  *attempt // nil between attempts
 	lost     []string // nodes that the watchers have given up on
 
@@ -62,7 +63,7 @@ type loop struct {
 }
 
 func newLoop(job record.Job, events <-chan event.Event, w *world) *loop {
-	l := &loop{world: w, job: job, waiter: waiter{events: events}}
+	l := &loop{world: w, job: job, waiter: waiter{events: events}, requeue: requeue{allowed: w.own.Requeueable}}
 	l.shutdown.begun, l.shutdown.begin = context.WithCancel(w.ctx)
 	return l
 }
@@ -98,6 +99,8 @@ func (l *loop) await(done func() bool) {
 			l.standbyQueued(e)
 		case event.StandbyCancelled:
 			l.standbyCancelled(e)
+		case event.RequeueSet:
+			l.requeueSet(e)
 		case event.NodeLost:
 			l.nodeLost(e)
 		case event.StepsSignalled:
@@ -128,12 +131,13 @@ func (l *loop) tick() {
 	l.tendShutdown()
 	l.tendAttempt()
 	l.tendStandby()
+	l.tendRequeue()
 	l.tendJournal()
 }
 
 // wake claims this job's turn and starts its record, unless the unit has ended or another job has the turn.
 func (l *loop) wake() phase {
-	if call(l, l.disk.Retried) {
+	if call(l, l.disk.Retried) || l.backupFor != "" && !l.backupIsDue() {
 		return ended
 	}
 	var ours bool
@@ -148,6 +152,7 @@ func (l *loop) wake() phase {
 	if !ours {
 		return ended
 	}
+	l.clearQueue()
 	return checking
 }
 
@@ -330,10 +335,12 @@ func (l *loop) tearDown() phase {
 func (l *loop) leave() phase {
 	final := l.final
 	// A standby that starts early cannot see this job's final state, so Slurm must first show that it is no cancel.
-	startEarly := final == nil && l.standby.keptOff && l.consult()
+	startEarly := final == nil && l.standby.keptOff && l.consult() && !l.requeue.seen
 	l.await(l.standby.settled)
 	l.job.Phase, l.job.Stopped, l.job.Final = "ended", time.Now(), final
 	l.commit(diskPatience)
+	l.settleRequeue()
+	final = l.final
 	if standby := l.standby.id; startEarly && !l.standby.dropped {
 		l.do(func(w *world) { w.slurm.StartEarly(w.ctx, standby) })
 	}

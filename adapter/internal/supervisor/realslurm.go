@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/badnodes"
 	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/event"
@@ -21,20 +23,44 @@ import (
 type realSlurm struct {
 	client slurm.Client
 	unit
-	id string
+	id       string
+	restarts int
+	started  time.Time
+	nodes    []string
 	// env is the environment as it was before env and setup.
 	env  []string
 	post event.Post
 }
 
 func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
-	if id == r.id {
-		return r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
+	if id != r.id {
+		return r.client.Job(ctx, id)
 	}
-	return r.client.Job(ctx, id)
+	job, err := r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
+	cancelled := recovery.OwnReason(job) == record.Cancelled && !recovery.Requeued(r.restarts, job)
+	if cancelled && r.prologMayHaveFailed() {
+		job.Nodes = strings.Join(r.nodes, ",") // Slurm lists only the nodes on which the job has yet to end
+		(&slurm.PrologInquiry{}).Examine(ctx, job)
+	}
+	return job, err
 }
 
-func (r *realSlurm) Cancel(ctx context.Context, id string) error { return r.client.Cancel(ctx, id) }
+// prologMayHaveFailed reports whether a Prolog can be why the job has just been cancelled. Even one that runs at
+// allocation can, since Slurm starts the script when it has ended, and cancels the job only a moment later.
+func (r *realSlurm) prologMayHaveFailed() bool {
+	prolog := r.round.Site.Prolog
+	return prolog.Late && len(r.nodes) > 1 || prolog.OnNodes && time.Since(r.started) < time.Minute
+}
+
+// Cancel takes the standby's backup first, or the standby's end would start it.
+func (r *realSlurm) Cancel(ctx context.Context, id string) error {
+	queue.CancelBackup(ctx, r.run, r.round.Site, r.key, r.turn.Next(), r.id)
+	return r.client.Cancel(ctx, id)
+}
+
+func (r *realSlurm) CancelBackup(ctx context.Context) {
+	queue.CancelBackup(ctx, r.run, r.round.Site, r.key, r.turn, r.id)
+}
 
 func (r *realSlurm) LastReport(ctx context.Context, id string) (*slurm.Job, error) {
 	return status.NewView(ctx).Word(r.run, r.round, id)
@@ -65,11 +91,14 @@ func (r *realSlurm) QueueStandby(ctx context.Context, after, avoid []string) eve
 		order.JobName = fmt.Sprintf("%s.%s.%d", r.run.ID, record.FileName(r.key.Stage), r.key.Index%stage.MaxParallel)
 		order.Dependency = queue.AfterAny(slices.Concat(after, arrays)) + ",singleton"
 	}
-	receipt, err := r.client.Submit(ctx, order.Request(), 0)
+	client := slurm.Client{Cluster: order.HomeCluster(r.round)}
+	receipt, err := client.Submit(ctx, order.Request(), 0)
 	if err != nil {
 		return event.StandbyQueued{Err: err}
 	}
-	return event.StandbyQueued{Job: r.adopt(ctx, receipt.ID), Exclude: order.Submission.Exclude}
+	id := r.adopt(ctx, receipt.ID)
+	order.GuardProlog(ctx, client, r.round.Site, id, after...)
+	return event.StandbyQueued{Job: id, Exclude: order.Submission.Exclude}
 }
 
 func (r *realSlurm) FindStandby(ctx context.Context) (string, error) {

@@ -20,7 +20,7 @@ func (s *sim) checkStart(t *simTask) {
 		return
 	}
 	// Only the job that was running may start anything, and only until the news can have reached it.
-	if t.j.Start.After(s.cancelled) && !s.cancelWasForgotten() {
+	if t.j.Start.After(s.cancelled) && !s.cancelWasForgotten() && !s.cancelCameAsTheJobLeft() {
 		s.violate("job %s started attempt %d after the cancel", t.j.ID, t.Number)
 	}
 	if !t.j.termed.IsZero() && time.Since(t.j.termed) > 3*time.Second {
@@ -35,6 +35,14 @@ func (s *sim) cancelWasForgotten() bool {
 		recorded := s.store.records[j.turn]
 		return j.finalState == "CANCELLED" && j.report(s.accounting) == nil &&
 			recorded != nil && recorded.Ending != nil && recorded.Ending.Reason != record.Cancelled
+	})
+}
+
+// cancelCameAsTheJobLeft is another such gap: a job that had lost a node had let its standby start and exited, and Slurm
+// had yet to hear of the exit.
+func (s *sim) cancelCameAsTheJobLeft() bool {
+	return !s.store.marked && slices.ContainsFunc(s.jobs, func(j *simJob) bool {
+		return j.finalState == "CANCELLED" && len(j.deadNodes) > 0 && !j.exitedAt.IsZero() && j.exitedAt.Before(s.cancelled)
 	})
 }
 
@@ -53,7 +61,7 @@ func (s *sim) checkOutcome() {
 	s.checkBudgets(jobs)
 	for _, job := range jobs {
 		for _, attempt := range job.Attempts {
-			s.checkReason(s.job(job.SlurmJob), attempt)
+			s.checkReason(s.start(job), attempt)
 		}
 	}
 	s.checkFinal(jobs)
@@ -126,6 +134,11 @@ func (s *sim) checkReason(j *simJob, attempt record.Attempt) {
 		if !j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero() && strings.Contains(ending.Message, "cut off") {
 			return
 		}
+	case record.Interrupted:
+		// Only Slurm can say that a TERM to the workers began a preemption's grace.
+		if !j.PreemptTime.IsZero() && (!j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero()) {
+			return
+		}
 	case record.Unknown:
 		if !s.accounting && len(j.causes) > 0 {
 			return
@@ -144,7 +157,7 @@ func (s *sim) checkReason(j *simJob, attempt record.Attempt) {
 // checkFinal makes sure that the unit has not ended without cause.
 func (s *sim) checkFinal(jobs []record.Job) {
 	last := jobs[len(jobs)-1]
-	j, final := s.job(last.SlurmJob), last.Final
+	j, final := s.start(last), last.Final
 	switch {
 	case final == nil:
 		gaveUp := !last.Worked || recovery.Decide(s.work.Recovery, jobs).Action == recovery.Stop

@@ -22,12 +22,15 @@ type simCluster struct {
 	downUntil, refusesUntil time.Time
 	// timeOuts is how many more submissions succeed without saying so.
 	timeOuts int
+	// prologFailures is how many more jobs meet a Prolog that fails.
+	prologFailures int
 }
 
 // simJob is a Slurm job, and its supervisor's process.
 type simJob struct {
 	s *sim
 	slurm.Job
+	simRequeue
 	turn  record.Turn
 	nodes []string
 	// behind is the job that it waits for, or nil.
@@ -45,7 +48,8 @@ type simJob struct {
 	events chan event.Event
 	post   event.Post
 	// exited says that the supervisor came to its end by itself.
-	exited bool
+	exited   bool
+	exitedAt time.Time
 	// termed is when it was first sent TERM.
 	termed time.Time
 	// Until these times its node reaches neither Slurm nor other nodes, and no disk.
@@ -62,7 +66,7 @@ func (j *simJob) reachable() bool { return !j.offline() && !slices.Contains(j.de
 
 func (s *sim) submit(turn record.Turn, behind *simJob) *simJob {
 	j := &simJob{s: s, turn: turn, behind: behind, dead: make(chan struct{})}
-	j.ID, j.State = strconv.Itoa(len(s.jobs)+1), "PENDING"
+	j.ID, j.State, j.ticket = strconv.Itoa(len(s.jobs)+1), "PENDING", turn
 	s.jobs = append(s.jobs, j)
 	s.note("job %s is queued", j.ID)
 	s.schedule()
@@ -82,7 +86,7 @@ func (s *sim) byController(d time.Duration, do func()) {
 
 func (s *sim) schedule() {
 	for _, j := range s.jobs {
-		if j.Pending() && !j.scheduled && (j.behind == nil || j.behind.Ended()) {
+		if j.Pending() && !j.scheduled && (j.behind == nil || j.behind.cleared()) {
 			wait := s.upTo(s.queueWait, "queue"+j.ID)
 			if j.ID == "1" {
 				wait %= time.Second
@@ -104,7 +108,11 @@ func (j *simJob) start() {
 	}
 	j.State, j.Start, j.End = "RUNNING", time.Now(), time.Now().Add(s.timeLimit)
 	s.note("job %s starts", j.ID)
+	if j.Restarts > 0 {
+		j.turn = recovery.TurnAfterRequeue(j.ticket, j.ID, s.store.jobs())
+	}
 	j.watchLimit()
+	j.meetProlog()
 	j.startSupervisor()
 }
 
@@ -124,10 +132,10 @@ func (j *simJob) startSupervisor() {
 	events, dead := make(chan event.Event, 1024), j.dead
 	j.alive, j.events = true, events
 	j.post = func(e event.Event) { events <- e }
-	l := newLoop(record.Job{Turn: j.turn, SlurmJob: j.ID, Nodes: j.nodes}, events, &world{
+	l := newLoop(record.Job{Turn: j.turn, SlurmJob: j.ID, Restarts: j.Restarts, Nodes: j.nodes}, events, &world{
 		ctx: ctx, post: j.post, work: &s.work, runID: "run", unitID: "unit",
 		logf:  func(format string, args ...any) { s.locked(func() { s.note("job "+j.ID+" says: "+format, args...) }) },
-		own:   recovery.OwnJob{ID: j.ID, Signal: s.work.Signal, KillWait: s.killWait},
+		own:   recovery.OwnJob{ID: j.ID, Signal: s.work.Signal, KillWait: s.killWait, Restarts: j.Restarts, Requeueable: j.Restarts > 0},
 		slurm: simSlurm{j}, disk: simDisk{j}, nodes: simNodes{j},
 	})
 	go func() {
@@ -136,7 +144,7 @@ func (j *simJob) startSupervisor() {
 		s.locked(func() {
 			if j.alive {
 				s.note("job %s exits %d (%v)", j.ID, code, err)
-				j.exited = true
+				j.exited, j.exitedAt = true, time.Now()
 				j.killSupervisor()
 				j.batchStepEnded(code)
 			}
@@ -189,7 +197,7 @@ func (j *simJob) terminate(state, reason string, cause record.Reason) {
 		j.State, j.End = state, time.Now()
 		s.schedule()
 	}
-	if !j.Running() {
+	if !j.Running() || j.requeuedBySlurm(state, cause) {
 		return
 	}
 	s.note("Slurm ends job %s as %s", j.ID, state)
@@ -239,7 +247,11 @@ func (j *simJob) report(accounting bool) *slurm.Job {
 	if j.Ended() && time.Since(j.End) > minJobAge && !accounting {
 		return nil
 	}
-	return new(j.Job)
+	report := j.Job
+	if j.former != nil && j.former.Completing() {
+		report.State = "COMPLETING"
+	}
+	return &report
 }
 
 // spend lets time pass in a call of the supervisor's. If that is killed meanwhile, the call never returns.
@@ -273,9 +285,14 @@ func (j *simJob) request(what string, do func()) error {
 	return nil
 }
 
-func (s *sim) job(id string) *simJob {
-	number, _ := strconv.Atoi(id)
-	return s.jobs[number-1]
+// job returns the latest start of a Slurm job.
+func (s *sim) job(id string) (latest *simJob) {
+	for _, j := range s.jobs {
+		if j.ID == id {
+			latest = j
+		}
+	}
+	return latest
 }
 
 func (m simSlurm) Job(_ context.Context, id string) (job *slurm.Job, err error) {
@@ -317,7 +334,7 @@ func (m simSlurm) QueueStandby(context.Context, []string, []string) (queued even
 func (m simSlurm) FindStandby(context.Context) (id string, err error) {
 	err = m.request("find", func() {
 		for _, j := range m.s.jobs {
-			if j.turn == m.turn.Next() && j.report(false) != nil {
+			if j.ticket == m.turn.Next() && j.report(false) != nil {
 				id = j.ID
 			}
 		}

@@ -50,7 +50,8 @@ func (l *loop) ask() int {
 		var err error
 		e.Job, err = w.slurm.Job(w.ctx, w.own.ID)
 		e.Silent = err != nil
-		if recovery.OwnReason(e.Job) == record.Cancelled && guarded {
+		cancelled := recovery.OwnReason(e.Job) == record.Cancelled && !recovery.Requeued(w.own.Restarts, e.Job)
+		if cancelled && guarded {
 			jobs, _ := w.disk.Jobs() // without a watcher's record, the cancel stands
 			if i := slices.IndexFunc(jobs, func(job record.Job) bool { return job.Turn == turn }); i >= 0 {
 				e.Lost = jobs[i].Lost
@@ -113,6 +114,7 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	if job := e.Job; job != nil && job.Running() && (job.State == "SUSPENDED" || job.PreemptTime.Before(v.suspended)) {
 		job.PreemptTime = time.Time{}
 	}
+	l.noteSite(&e.Answer)
 	ending, order := recovery.OnSlurm(l.own, e.Answer, time.Now())
 	switch {
 	case ending != nil:

@@ -83,9 +83,15 @@ func (l *loop) standbyQueued(e event.StandbyQueued) {
 		s.delay = min(max(2*s.delay, firstStandbyDelay), 10*time.Minute)
 		s.retryAt, recorded.Error = time.Now().Add(s.delay), e.Err.Error()
 	}
+	l.requeue.failed = false
+	l.recordStandby(recorded)
+	l.startLook() // a dispatch cancel that ran meanwhile has missed this job
+}
+
+func (l *loop) recordStandby(recorded record.Standby) {
+	recorded.Requeue = l.comesBack()
 	l.job.Standby = &recorded
 	l.save()
-	l.startLook() // a dispatch cancel that ran meanwhile has missed this job
 }
 
 // queueStandbyNow returns nil when the standby is queued, or has been dropped.
@@ -124,11 +130,11 @@ func (l *loop) standbyCancelled(e event.StandbyCancelled) {
 // secureStandby makes sure that a next job exists, and keeps it off the nodes that have failed. If there can be none,
 // it turns the decision into a stop.
 func (l *loop) secureStandby(decision recovery.Decision) recovery.Decision {
-	err := l.queueStandbyNow()
+	err := l.secureSuccessor()
 	// Nodes that are still ours can wait for a controller that is away.
 	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline); {
 		l.sleep(2 * time.Second)
-		err = l.queueStandbyNow()
+		err = l.secureSuccessor()
 	}
 	gone := err == nil && l.standbyIsGone()
 	l.lookAtDisk(diskDelay)
@@ -155,12 +161,20 @@ func (l *loop) standbyIsGone() bool {
 		return false
 	}
 	job, err := callErr(l, func(w *world) (*slurm.Job, error) { return w.slurm.Job(w.ctx, id) })
-	return err == nil && (job == nil || job.State == "CANCELLED")
+	if err == nil && job != nil && job.State == "CANCELLED" {
+		job, _ = callErr(l, func(w *world) (*slurm.Job, error) { return w.slurm.LastReport(w.ctx, id) })
+	}
+	return err == nil && wasCancelled(job)
+}
+
+// wasCancelled reports whether someone has cancelled a standby. One that Slurm has forgotten has been.
+func wasCancelled(report *slurm.Job) bool {
+	return report == nil || report.State == "CANCELLED" && report.FailedProlog == nil
 }
 
 func (l *loop) keepStandbyOffBadNodes() {
 	failed := append(recovery.BadNodes(record.Job{Attempts: l.job.Attempts, Ending: l.job.Ending}), l.job.DeadSpares...)
-	if len(failed) == 0 {
+	if len(failed) == 0 || l.standby.id == "" {
 		return
 	}
 	id, others := l.standby.id, recovery.BadNodes(l.history()...)

@@ -47,16 +47,22 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	log := joblog.New()
 	defer log.Flush()
 	job := record.Job{Turn: unit.turn, SlurmJob: id, SlurmNumber: os.Getenv("SLURM_JOB_ID"), Nodes: ownNodes()}
+	job.Restarts = slurm.OwnRestarts()
 	job.Output, job.Error = log.Places()
 	unitID, env := unit.run.UnitID(unit.key), os.Environ()
 	nodes := &workspace.Workspace{Run: unit.run, Key: unit.key, Turn: unit.turn, SubmitEnv: env, Job: task.Job{
 		Work: work, ID: id, Nodes: job.Nodes, Site: unit.round.Site, Dir: unit.run.JobDir(unit.key, unit.turn),
 		Values: work.Values(unit.run.ID, unitID, unit.key.Index), Log: log, Post: post,
 	}}
+	own := recovery.OwnJob{
+		ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait,
+		Restarts: job.Restarts, Requeueable: job.Restarts > 0 || unit.round.Site.Prolog.Requeues,
+	}
 	return newLoop(job, events, &world{
 		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID, atStart: slurm.OwnTimes(),
-		own:   recovery.OwnJob{ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait},
-		slurm: &realSlurm{unit: unit, id: id, env: env, post: post}, disk: &realDisk{unit: unit, log: log}, nodes: nodes,
+		own: own, backupFor: unit.backupFor,
+		slurm: &realSlurm{unit: unit, id: id, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post},
+		disk:  &realDisk{unit: unit, log: log}, nodes: nodes,
 	}).run()
 }
 
@@ -86,6 +92,8 @@ type unit struct {
 	round *record.Round
 	key   record.Key
 	turn  record.Turn
+	// backupFor is from the ticket.
+	backupFor string
 }
 
 func (u unit) stage() *record.Stage { return u.run.Stage(u.key.Stage) }
@@ -98,7 +106,7 @@ func openUnit(work *plan.Work, id string, args []string) (unit, error) {
 	if err != nil {
 		return unit{}, exit.With(exit.Usage, err)
 	}
-	u := unit{turn: ticket.Turn, key: record.Key{Stage: work.Stage}}
+	u := unit{turn: ticket.Turn, key: record.Key{Stage: work.Stage}, backupFor: ticket.BackupFor}
 	if len(work.Sweep) > 0 {
 		index, err := strconv.Atoi(os.Getenv("SLURM_ARRAY_TASK_ID"))
 		u.key.Index = index + ticket.Offset
@@ -127,7 +135,18 @@ func openUnit(work *plan.Work, id string, args []string) (unit, error) {
 	if u.stage() == nil {
 		return u, exit.Usagef("%s has no stage %q", u.run.ID, u.key.Stage)
 	}
-	return u, nil
+	if slurm.OwnRestarts() == 0 {
+		return u, nil
+	}
+	err = retry(diskPatience, pause, func() error {
+		jobs, err := u.run.Jobs(u.key)
+		u.turn = recovery.TurnAfterRequeue(ticket.Turn, id, jobs)
+		return err
+	})
+	if u.turn != ticket.Turn {
+		u.backupFor = "" // it has taken that job's place already
+	}
+	return u, err
 }
 
 // recordDirectRun makes a run for a script that the user gave to sbatch. It is one Slurm job with no

@@ -61,7 +61,10 @@ func (l *loop) concludePredecessor() (*record.Ending, error) {
 		}
 		// Slurm hides a job's final state, which may be CANCELLED, while the job is COMPLETING. It can stay so
 		// for minutes on a dead node, and then its supervisor, or its watcher, has said why it ended.
-		over := report == nil || report.Ended() || report.Completing() && (last.Lost != nil || last.Over())
+		over := report == nil || report.Ended() || recovery.Requeued(last.Restarts, report)
+		if report != nil && report.Completing() {
+			over = last.Lost != nil || last.Over() || id == l.job.SlurmJob
+		}
 		if err == nil && over {
 			// The record is read again, since the job may have written it while Slurm was being asked.
 			if last, err = l.readPredecessor(); err != nil || last.Final != nil {
@@ -104,6 +107,32 @@ func (l *loop) claimTurn() (bool, error) {
 		return false, fmt.Errorf("cannot record this job, so it runs nothing: %w; make room, then run 'dispatch retry %s'", err, l.runID)
 	}
 	return true, nil
+}
+
+// backupIsDue reports whether the job that this one backs up has provably been ended by the site. If that job has
+// claimed the turn after all, this one's claim fails.
+func (l *loop) backupIsDue() bool {
+	var report *slurm.Job
+	err := l.retry(accountingPatience, func() (err error) {
+		report, err = callErr(l, func(w *world) (*slurm.Job, error) { return w.slurm.LastReport(w.ctx, w.backupFor) })
+		return err
+	})
+	l.job.Replaced = recovery.EndedBeforeStart(report)
+	return err == nil && l.job.Replaced != nil
+}
+
+// clearQueue cancels the other jobs that are queued for the turn that this one has claimed, and says what has
+// delayed its start.
+func (l *loop) clearQueue() {
+	l.do(func(w *world) { w.slurm.CancelBackup(w.ctx) })
+	l.replaceOwnStandby()
+	firstStart := !slices.ContainsFunc(l.earlier, func(job record.Job) bool { return job.SlurmJob == l.job.SlurmJob })
+	if replaced := l.job.Replaced; replaced != nil {
+		l.logf("%s; its backup, Slurm job %s, takes its place", replaced.Message, l.job.SlurmJob)
+		l.rememberBadNodes(replaced)
+	} else if firstStart && l.job.Restarts > 0 {
+		l.warnf("Slurm job %s was requeued before its script had started, as when a Prolog fails or is preempted", l.job.SlurmJob)
+	}
 }
 
 // workedBefore reports whether the job before this one, in this round, took the work over.
@@ -166,7 +195,7 @@ func (l *loop) needsAreMet() bool {
 // queueBehind gives the allocation up, and leaves a standby that waits for what the unit needs.
 func (l *loop) queueBehind(needs needs) {
 	l.standby.after = needs.jobs
-	if err := l.queueStandbyNow(); err != nil {
+	if err := l.secureSuccessor(); err != nil {
 		l.final = record.Misconfigured(fmt.Errorf(
 			"it woke before %s had ended, and could not queue itself again: %w; run 'dispatch retry %s' later", needs.waitingFor, err, l.runID))
 		return

@@ -25,6 +25,8 @@ type world struct {
 	own           recovery.OwnJob
 	// atStart is what the job's environment says of its start and end, or nil.
 	atStart *slurm.Job
+	// backupFor is the Slurm job that had the first claim on this one's turn, or "".
+	backupFor string
 
 	slurm controller
 	disk  disk
@@ -49,6 +51,14 @@ type controller interface {
 	KeepOff(ctx context.Context, standby string, failed, others []string) error
 	// StartEarly lets the standby start before Slurm has cleared this job away.
 	StartEarly(ctx context.Context, standby string)
+	// CancelBackup cancels the job that would have taken this one's turn had it died in its Prolog.
+	CancelBackup(ctx context.Context)
+
+	// AllowRequeue makes this job requeueable, or no longer so.
+	AllowRequeue(ctx context.Context, allowed bool) error
+	// Requeue puts this job back into the queue, unless it is there already. It fails with errCancelled rather than
+	// undo a cancel. Slurm then ends the job's processes, as it does after scancel.
+	Requeue(ctx context.Context, order requeueOrder) error
 
 	// Needs judges the units that this one needs.
 	Needs(ctx context.Context) (needs, error)

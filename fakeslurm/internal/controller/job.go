@@ -130,7 +130,9 @@ func (c *controller) find(text string) (jobs []*job, wellFormed bool) {
 func (c *controller) end(j *job, state, reason string) {
 	log.Printf("job %s ends as %s", j, state)
 	j.completing = j.state == running
-	j.requeueing = j.requeue && (state == "NODE_FAIL" || state == "PREEMPTED" && j.partition.preemptMode == "REQUEUE")
+	if j.requeue && (state == "NODE_FAIL" || state == "PREEMPTED" && j.partition.preemptMode == "REQUEUE") {
+		j.beginRequeue()
+	}
 	j.state, j.reason, j.ends = state, reason, time.Now()
 	if j.started.IsZero() {
 		j.started = j.ends
@@ -142,6 +144,11 @@ func (c *controller) end(j *job, state, reason string) {
 		c.terminate(s, cause)
 	}
 }
+
+// beginRequeue has a job that is ending start again. It counts as pending from now on, though it shows as COMPLETING.
+func (j *job) beginRequeue() { j.requeueing, j.restarts = true, j.restarts+1 }
+
+func (j *job) queued() bool { return j.state == pending || j.requeueing }
 
 func (c *controller) preempt(j *job) error {
 	if j.partition.preemptMode == "OFF" {
@@ -218,7 +225,7 @@ func (c *controller) complete(j *job) {
 	if j.requeueing {
 		log.Printf("job %s is requeued", j)
 		*j = job{request: j.request, id: j.id, array: j.array, index: j.index, state: pending, reason: "None",
-			restarts: j.restarts + 1, submitted: time.Now(), waiting: j.waiting}
+			restarts: j.restarts, submitted: time.Now(), waiting: j.waiting}
 	}
 }
 

@@ -93,7 +93,9 @@ func (c *controller) cancel(jobs []*job, o syntax.Options, signal syscall.Signal
 		case running:
 			c.end(j, "CANCELLED", "None")
 		}
-		j.requeueing = false
+		if j.requeueing {
+			j.state, j.requeueing = "CANCELLED", false
+		}
 		j.serveWaiting()
 	}
 	for j := range vanished {

@@ -43,8 +43,12 @@ func (c *controller) scontrol(k *call) error {
 	case verb == "update" && len(args) > 0:
 		return c.update(k, args, find)
 	case (verb == "hold" || verb == "uhold" || verb == "release" || verb == "requeue") && len(args) > 0:
+		setting := [2]string{verb, ""}
+		if verb == "requeue" && strings.EqualFold(args[0], "incomplete") {
+			setting[1], args = "incomplete", args[1:]
+		}
 		for _, id := range args {
-			if err := c.change(k, id, find(id), [][2]string{{verb, ""}}); err != nil {
+			if err := c.change(k, id, find(id), [][2]string{setting}); err != nil {
 				return err
 			}
 		}
@@ -128,7 +132,10 @@ func (c *controller) changeJob(k *call, j *job, name, value string) (refusal str
 	if err != nil && slices.Contains([]string{"minmemorynode", "minmemorycpu", "numnodes", "arraytaskthrottle"}, name) {
 		return "", false
 	}
-	if j.state != pending && j.state != running {
+	if name == "requeue" && err != nil {
+		return c.requeue(j, value == "incomplete"), true
+	}
+	if !j.queued() && j.state != running {
 		return "Job has already finished", true
 	}
 	switch name {
@@ -139,11 +146,7 @@ func (c *controller) changeJob(k *call, j *job, name, value string) (refusal str
 	case "hold", "uhold", "release":
 		j.held = name != "release"
 	case "requeue":
-		if !j.requeue || j.state != running {
-			return "Requested operation is presently disabled", true
-		}
-		c.end(j, "CANCELLED", "None")
-		j.requeueing = true
+		j.requeue = number != 0
 	case "arraytaskthrottle":
 		if j.array != nil {
 			j.array.limit = number
@@ -154,6 +157,24 @@ func (c *controller) changeJob(k *call, j *job, name, value string) (refusal str
 		return c.changePending(j, name, value, number)
 	}
 	return "", true
+}
+
+// requeue returns the controller's refusal, if any. A job that is ending can be requeued too, even a cancelled one.
+func (c *controller) requeue(j *job, onlyIfRunning bool) (refusal string) {
+	switch {
+	case onlyIfRunning && j.state != running:
+		return ""
+	case !j.requeue:
+		return "Requested operation is presently disabled"
+	case j.queued():
+		return "Job is pending execution"
+	case j.state == running:
+		c.end(j, "REQUEUED", "None")
+	case !j.completing:
+		return "Job has already finished" // real Slurm would run it again
+	}
+	j.beginRequeue()
+	return ""
 }
 
 func changeLimit(k *call, j *job, name, value string) (refusal string, valid bool) {
@@ -173,7 +194,7 @@ func changeLimit(k *call, j *job, name, value string) (refusal string, valid boo
 		return "", false
 	case name == "endtime" && j.state != running:
 		return "Job is not running", true
-	case !j.preempted.IsZero():
+	case !j.preempted.IsZero() && !j.requeueing:
 		return "Job has already finished", true
 	case name == "endtime" && end.Before(time.Now().Truncate(time.Second)):
 		return "Invalid time specified", true
@@ -216,7 +237,7 @@ func (c *controller) changePending(j *job, name, value string, number int) (refu
 	default:
 		return "", false
 	}
-	if j.state != pending {
+	if !j.queued() {
 		return "Job is no longer pending execution", true
 	} else if !ok {
 		return refusal, true

@@ -62,7 +62,7 @@ func Probe(ctx context.Context, dir string) error {
 		err = client.Cancel(context.WithoutCancel(ctx), receipt.ID)
 	}
 	if err != nil {
-		p.Checks.add("node sbatch", Warning, "a job cannot queue its standby (%v); runs will be unprotected, and end with their first Slurm job", err)
+		p.Checks.add("node sbatch", Warning, "a job cannot queue its standby (%v); runs will be unprotected, and go on by requeueing their Slurm job where the site allows that", err)
 	} else {
 		p.Checks.add("node sbatch", OK, "a job can queue its standby, and cancel it")
 	}

@@ -18,6 +18,19 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 	switch {
 	case f.sign != nil:
 		texts, retry = slices.Clone(f.sign.advice), f.sign.kind == "disk-full"
+	case f.cause == record.PrologFailed:
+		texts = []string{"the site's Prolog is at fault and not your program; 'sinfo -R' shows the drained node"}
+		if done && stage.Recovery.MaxJobs <= 1 {
+			texts = append(texts, "with recovery.maxJobs above 1, a run goes on in another Slurm job")
+		}
+	case f.cause == record.UsageLimit:
+		texts = []string{"more resources.time would not help: ask the site for more minutes, or choose another resources.qos or resources.account"}
+	case f.requeued && done:
+		texts = []string{"each start of a requeued job counts as a Slurm job; raise recovery.maxJobs"}
+	case f.requeued:
+		texts = []string{"the job starts again by itself, most often after two minutes; if it is held, 'scontrol release' lets it go"}
+	case f.unqueued:
+		texts = []string{"the site allowed neither a standby nor a requeue; keep fewer jobs in the queue, or choose another resources.qos; 'dispatch doctor --job' checks the site"}
 	case f.Reason == record.SetupFailed:
 		texts, retry = []string{"correct setup, and submit again; 'dispatch shell FILE' runs it in a shell"}, false
 	case f.Reason == record.BadConfig:

@@ -65,6 +65,9 @@ type Failure struct {
 
 	sign   *sign
 	stacks []string
+	// cause and requeued are the ending's. unqueued says that the unit ended for want of a next Slurm job.
+	cause              record.Cause
+	requeued, unqueued bool
 	// ranks says what each rank did, where one failure does not tell the whole.
 	ranks []string
 }
@@ -170,9 +173,12 @@ func culprit(unit *status.Unit) (*record.Ending, *record.Attempt) {
 	}
 	routine := []record.Reason{record.Succeeded, record.Unfinished, record.TimeLimit, record.Cancelled}
 	for _, attempt := range slices.Backward(attempts) {
-		if attempt.Ending != nil && !slices.Contains(routine, attempt.Ending.Reason) {
-			return attempt.Ending, &attempt
+		if ending := attempt.Ending; ending != nil && (!slices.Contains(routine, ending.Reason) || ending.Cause != "") {
+			return ending, &attempt
 		}
+	}
+	if endings := beforeAnyAttempt(unit); len(endings) > 0 {
+		return endings[len(endings)-1], nil
 	}
 	return nil, nil
 }
@@ -181,6 +187,7 @@ func culprit(unit *status.Unit) (*record.Ending, *record.Attempt) {
 func failure(run *status.Run, unit *status.Unit, ending *record.Ending, attempt *record.Attempt) (*Failure, logs.Filter) {
 	var filter logs.Filter
 	f := &Failure{Reason: ending.Reason, Message: ending.Message, ExitCode: ending.ExitCode, LastLines: []string{}}
+	f.cause, f.requeued, f.unqueued = ending.Cause, ending.Requeued, endedUnqueued(run.Record.Stage(unit.Stage).Recovery, unit)
 	if attempt != nil {
 		f.Attempt, f.Rank, f.Node, f.Step = &attempt.Number, attempt.Rank, optional(attempt.Node), optional(attempt.Step)
 		filter.Attempt = attempt.Number
@@ -273,7 +280,7 @@ func actions(unit *status.Unit) []string {
 		}
 		next := attempts[i+1]
 		if job := unit.Attempts[i+1].SlurmJob; job == unit.Attempts[i].SlurmJob {
-			text += "restarted in the same allocation"
+			text += restartedHow(unit, next.Number)
 		} else {
 			text += "went on in Slurm job " + job
 		}

@@ -77,7 +77,10 @@ func (e *Explanation) headline() string {
 func (e *Explanation) showFailure(page *terminal.Page) {
 	f, label, message := e.Failure, "cause", e.Failure.Message
 	if !e.unit.Done || e.State == status.Succeeded {
-		label, message = "earlier", fmt.Sprintf("in attempt %d, %s", *f.Attempt, message)
+		label = "earlier"
+	}
+	if label == "earlier" && f.Attempt != nil {
+		message = fmt.Sprintf("in attempt %d, %s", *f.Attempt, message)
 	}
 	if f.Cause != nil {
 		page.Paragraph(terminal.Label(label), terminal.Bold.Of(*f.Cause))

@@ -3,7 +3,10 @@ package queue
 import (
 	"context"
 	"errors"
+	"maps"
+	"os"
 	"slices"
+	"strconv"
 
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -56,4 +59,47 @@ func excludable(nodes []string, startsWithout func([]string) bool) (excluded []s
 	}
 	try(nodes)
 	return excluded
+}
+
+// Sparing is Avoiding for a job that is in the queue already, at a site where sbatch refuses even a trial. It returns
+// as many of the nodes as leave the job's partition with as many as the job has now. It cannot tell whether they are
+// of the right kind, so it spares none where the job asks for certain nodes.
+func (o Order) Sparing(ctx context.Context, client slurm.Client, nodes []string) []string {
+	if spared := o.Avoiding(ctx, client, nodes).Submission.Exclude; len(spared) > 0 || len(nodes) == 0 {
+		return spared
+	}
+	choosy := slices.ContainsFunc([]string{"nodelist", "nodefile", "constraint", "reservation"}, func(name string) bool {
+		_, ok := o.Stage.Options.Get(name)
+		return ok
+	})
+	all, err := client.Nodes(ctx)
+	if choosy || err != nil {
+		return nil
+	}
+	excluded, _ := slurm.ExpandHosts(o.ExcludeList())
+	needed, _ := strconv.Atoi(os.Getenv("SLURM_JOB_NUM_NODES"))
+	all = slices.DeleteFunc(all, func(node slurm.Node) bool {
+		return !slices.Contains(node.Partitions, os.Getenv("SLURM_JOB_PARTITION")) || slices.Contains(excluded, node.Name)
+	})
+	return spareable(all, nodes, needed)
+}
+
+// spareable returns those of the nodes, the first ones first, that leave at least needed others with the same GPUs.
+func spareable(all []slurm.Node, nodes []string, needed int) (spared []string) {
+	for _, name := range nodes {
+		i := slices.IndexFunc(all, func(node slurm.Node) bool { return node.Name == name })
+		if i < 0 {
+			continue
+		}
+		rest, alike := slices.Delete(slices.Clone(all), i, i+1), 0
+		for _, node := range rest {
+			if maps.Equal(node.GPUs, all[i].GPUs) {
+				alike++
+			}
+		}
+		if alike >= needed {
+			all, spared = rest, append(spared, name)
+		}
+	}
+	return spared
 }

@@ -1,10 +1,12 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -17,6 +19,20 @@ func Next(run *record.Run, round *record.Round, key record.Key, turn record.Turn
 		submission.Offset, submission.Array = first.Offset, first.Array
 	}
 	return Order{Run: run, Stage: run.Stage(key.Stage), Turn: turn.Next(), Submission: submission, Env: env}
+}
+
+// HomeCluster returns the cluster to which a job must send the order, or "" if sbatch would choose no other. A job id
+// in a dependency means nothing elsewhere. The round may have been read before submit had recorded its cluster.
+func (o Order) HomeCluster(round *record.Round) string {
+	variables := map[string]string{}
+	for _, entry := range o.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		variables[name] = value
+	}
+	if _, named := o.Stage.Options.Get("clusters"); named || variables["SBATCH_CLUSTERS"]+variables["SLURM_CLUSTERS"] != "" {
+		return cmp.Or(round.Cluster, variables["SLURM_CLUSTER_NAME"])
+	}
+	return ""
 }
 
 // KeepOff excludes nodes from the order's queued job: those that have just failed, and as many of the others as it

@@ -20,12 +20,17 @@ type Ticket struct {
 	RunDir string
 	Turn   record.Turn
 	Offset int // added to the array index
+	// BackupFor is the Slurm job that has the first claim on the turn, or "".
+	BackupFor string
 }
 
 func (t Ticket) args() []string {
 	args := []string{"--run-dir=" + t.RunDir, "--run-turn=" + t.Turn.String()}
 	if t.Offset > 0 {
 		args = append(args, "--run-offset="+strconv.Itoa(t.Offset))
+	}
+	if t.BackupFor != "" {
+		args = append(args, "--run-backup-for="+t.BackupFor)
 	}
 	return args
 }
@@ -40,6 +45,8 @@ func ParseTicket(args []string) (Ticket, error) {
 			ticket.RunDir = value
 		case "--run-turn":
 			ticket.Turn, ok = record.ParseTurn(value)
+		case "--run-backup-for":
+			ticket.BackupFor = value
 		case "--run-offset":
 			var err error
 			ticket.Offset, err = strconv.Atoi(value)
@@ -66,13 +73,15 @@ type Order struct {
 	// JobName replaces the script's.
 	JobName string
 	Env     []string
+	// BackupFor makes the job the backup of another.
+	BackupFor string
 
 	// Script stands in for the run's, which a dry run does not write.
 	Script string
 }
 
 // first reports that the user's --begin, --hold and --dependency apply. They are spent once the job has started.
-func (o Order) first() bool { return o.Turn == record.Turn{Round: 1, Number: 1} }
+func (o Order) first() bool { return o.Turn == record.Turn{Round: 1, Number: 1} && o.BackupFor == "" }
 
 // Held reports that the job must be released, since sbatch has no option that undoes the script's --hold.
 func (o Order) Held() bool {
@@ -84,7 +93,7 @@ func (o Order) Held() bool {
 func (o Order) Request() slurm.Request {
 	request := slurm.Request{
 		Script: cmp.Or(o.Script, o.Run.Script(o.Stage.Name)), Directives: o.Stage.Options, Token: o.Submission.Token,
-		Args: append([]string{o.Run.Binary}, Ticket{o.Run.Dir, o.Turn, o.Submission.Offset}.args()...),
+		Args: append([]string{o.Run.Binary}, Ticket{o.Run.Dir, o.Turn, o.Submission.Offset, o.BackupFor}.args()...),
 		Env:  outsideJob(o.Env),
 	}
 	if _, limited := o.Stage.Options.Get("export"); limited && o.Turn.Number > 1 {

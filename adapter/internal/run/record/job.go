@@ -82,6 +82,8 @@ type Job struct {
 	// SlurmNumber is SLURM_JOB_ID, which for an element of an array is not SlurmJob.
 	SlurmNumber string   `json:"slurmNumber"`
 	Nodes       []string `json:"nodes,omitempty"` // the whole allocation, the batch node first
+	// Restarts is how often the Slurm job had been requeued before this start. Each start has a turn of its own.
+	Restarts int `json:"restarts,omitempty"`
 	// Start is when the supervisor began, and Updated when it last wrote, which it does every few seconds.
 	Start   time.Time `json:"start"`
 	Updated time.Time `json:"updated"`
@@ -95,7 +97,9 @@ type Job struct {
 	Output Output `json:"output,omitzero"`
 	Error  Output `json:"error,omitzero"` // where it is another file
 	// Before is how the job before this one ended. It overrides that job's own Ending.
-	Before   *Ending   `json:"before,omitempty"`
+	Before *Ending `json:"before,omitempty"`
+	// Replaced is how the Slurm job ended that was to have this turn, and whose backup this one is.
+	Replaced *Ending   `json:"replaced,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Standby  *Standby  `json:"standby,omitempty"`
 	// Ending is why this job is ending. Slurm's word or the next job may yet override it.
@@ -138,7 +142,21 @@ type Ending struct {
 	Origin Reason `json:"origin,omitempty"`
 	// LastLines are what the failing program wrote last.
 	LastLines []string `json:"lastLines,omitempty"`
+	// Cause is what the site did, where the reason covers more than that.
+	Cause Cause `json:"cause,omitempty"`
+	// Requeued says that Slurm has put the job back into the queue, and that this was not its supervisor's doing.
+	Requeued bool `json:"requeued,omitempty"`
 }
+
+// Cause narrows a reason down.
+type Cause string
+
+// The causes. More may be added.
+const (
+	PrologFailed Cause = "prolog-failed"
+	// UsageLimit is a QOS's or an association's limit on minutes.
+	UsageLimit Cause = "usage-limit"
+)
 
 // NewEnding returns an ending that happens now.
 func NewEnding(reason Reason, code int, format string, args ...any) *Ending {
@@ -192,6 +210,8 @@ type Standby struct {
 	Job     string   `json:"job,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
 	Error   string   `json:"error,omitempty"` // why the site refused it
+	// Requeue says that the job has been made requeueable, and takes the standby's place itself.
+	Requeue bool `json:"requeue,omitempty"`
 }
 
 // Lost is written by a watcher on another node before it ends a job whose batch node has died.

@@ -39,11 +39,12 @@ type Site struct {
 	Name      string        `json:"name,omitempty"`
 	Proctrack string        `json:"proctrack,omitempty"`
 	KillWait  time.Duration `json:"killWait"`
+	Prolog    slurm.Prolog  `json:"prolog,omitzero"`
 }
 
 // SiteOf takes a Site from Slurm's configuration.
 func SiteOf(config slurm.Config) Site {
-	return Site{Name: config.Cluster, Proctrack: config.Tracker(), KillWait: config.KillWait}
+	return Site{Name: config.Cluster, Proctrack: config.Tracker(), KillWait: config.KillWait, Prolog: config.Prolog()}
 }
 
 // Submission is one call of sbatch.
@@ -70,6 +71,11 @@ func (s *Submission) Element(job string, index int) string {
 // Token names the submission of a Slurm job. For an array, key holds its offset.
 func (r *Run) Token(key Key, turn Turn) string {
 	return fmt.Sprintf("%s%s:%s", r.TokenPrefix(), key, turn)
+}
+
+// BackupToken names the job that takes a turn if the one with its Token dies in its Prolog.
+func (r *Run) BackupToken(key Key, turn Turn) string {
+	return fmt.Sprintf("%s%s:backup:%s", r.TokenPrefix(), key, turn)
 }
 
 // TokenPrefix starts the token of each of the run's Slurm jobs.

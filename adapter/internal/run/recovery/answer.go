@@ -36,6 +36,9 @@ type OwnJob struct {
 	Options  plan.Options
 	Signal   launchfile.Signal
 	KillWait time.Duration
+	// Restarts is how often it had been requeued before this start. Requeueable says that it may be requeued again.
+	Restarts    int
+	Requeueable bool
 }
 
 // Answer is the outcome of a supervisor's question about its own job.
@@ -47,14 +50,22 @@ type Answer struct {
 	AfterTerm bool
 	// Lost is the record of a watcher that took the batch node for dead, and so cancelled the job.
 	Lost *record.Lost
+	// Prolog is the job's ending if it was slurmd that cancelled it. See [EndedByProlog].
+	Prolog *record.Ending
 }
 
 // OnSlurm says what an answer means: why the job is ending, and how to stop its work. Both are nil if it goes on.
 func OnSlurm(own OwnJob, answer Answer, now time.Time) (*record.Ending, *StopOrder) {
 	job, reason := answer.Job, OwnReason(answer.Job)
-	ending := Describe(cmp.Or(reason, record.NodeLost), own.ID, now)
+	ending := describeReport(cmp.Or(reason, record.NodeLost), own.ID, job, now)
 	if reason == record.Cancelled && answer.Lost != nil {
 		ending = batchNodeLost(own.ID, answer.Lost.Node, answer.Lost.Time)
+	} else if reason == record.Cancelled && answer.Prolog != nil {
+		ending = answer.Prolog
+	}
+	requeued := Requeued(own.Restarts, job)
+	if requeued && job.State != "CANCELLED" {
+		ending = requeueEnding(job, now)
 	}
 	switch {
 	case answer.Silent && answer.AfterTerm:
@@ -62,7 +73,7 @@ func OnSlurm(own OwnJob, answer Answer, now time.Time) (*record.Ending, *StopOrd
 		return &record.Ending{Reason: record.Unknown, Time: now, Message: message}, new(own.AfterTerm())
 	case answer.Silent:
 		return nil, nil
-	case job == nil || job.Ended():
+	case job == nil || job.Ended() || requeued && !job.Completing():
 		// Slurm has written this node off, and the next job may be starting.
 		return ending, &StopOrder{JobEnding: true}
 	case job.Completing():

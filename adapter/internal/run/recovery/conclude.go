@@ -29,7 +29,7 @@ func SlurmReason(job *slurm.Job) record.Reason {
 		return record.OutOfMemory
 	}
 	switch {
-	case job.Completing() && job.Reason == "TimeLimit":
+	case job.Completing() && (job.Reason == "TimeLimit" || atUsageLimit(job)):
 		return record.TimeLimit
 	case job.Completing() && job.Reason == "NodeDown":
 		return record.NodeLost
@@ -77,7 +77,8 @@ func Describe(reason record.Reason, id string, at time.Time) *record.Ending {
 // Slurm has forgotten it.
 func Conclude(job *record.Job, report *slurm.Job) *record.Ending {
 	at := job.Updated
-	if report != nil && report.End.After(at) {
+	requeued := Requeued(job.Restarts, report)
+	if report != nil && report.End.After(at) && (!requeued || report.Ended()) {
 		at = report.End
 	}
 	if job.Lost != nil {
@@ -85,9 +86,18 @@ func Conclude(job *record.Job, report *slurm.Job) *record.Ending {
 	}
 	reason := SlurmReason(report)
 	recorded := job.Ending != nil && job.Ending.Reason != record.Unknown
-	switch {
+	switch prolog := EndedByProlog(job, report); {
+	case recorded && job.Ending.Requeued && report == nil:
+		// It has left the queue without starting again, and scancel is the usual cause.
+		reason = record.Unknown
 	case recorded && (reason != record.Cancelled || job.Ending.Reason == reason):
 		return job.Ending
+	case recorded && job.Ending.Cause == record.PrologFailed && !job.Ending.Requeued && !report.CancelledByUser:
+		return job.Ending // the cancel was slurmd's, even if the node has been put back since
+	case prolog != nil:
+		return prolog
+	case requeued && reason != record.Cancelled:
+		return requeueEnding(report, at)
 	case reason == "" && report != nil && (report.State == "FAILED" || report.State == "COMPLETED"):
 		reason = record.SupervisorLost
 	case reason == "":
@@ -97,7 +107,7 @@ func Conclude(job *record.Job, report *slurm.Job) *record.Ending {
 	if reason == record.NodeLost && job.Ending == nil && len(job.Nodes) > 0 {
 		return batchNodeLost(job.SlurmJob, job.Nodes[0], at)
 	}
-	return Describe(reason, job.SlurmJob, at)
+	return describeReport(reason, job.SlurmJob, report, at)
 }
 
 func batchNodeLost(id, node string, at time.Time) *record.Ending {

@@ -150,7 +150,7 @@ func (e Evidence) weigh(own *record.Ending) *record.Ending {
 		return e.weighSuccess(own, outside)
 	case outside == nil:
 		return own
-	case outside.Reason == record.Cancelled:
+	case outside.Reason == record.Cancelled || outside.Cause == record.PrologFailed:
 		return outside
 	case own.Reason == record.NodeLost && slices.Contains(outside.BadNodes, e.BatchNode):
 		return outside // the nodes that seemed silent are not to blame

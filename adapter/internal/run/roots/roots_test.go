@@ -26,7 +26,7 @@ func must(t *testing.T, errs ...error) {
 // everyRuns ends a row of squeue with the scripts of all runs, so that one job can stand for the job of each.
 const everyRuns = `"(null)|1|$(printf '%s/job.sbatch ' "$RUNS"/*)|"`
 
-const running = "echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|'" + everyRuns
+const running = "echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|0|'" + everyRuns
 
 // newHome also puts an squeue on PATH that runs the given shell text.
 func newHome(t *testing.T, squeue string) record.Home {
@@ -109,13 +109,13 @@ func TestAShellHasARootWhileItTrains(t *testing.T) {
 }
 
 func TestAJobWithADeadShellsIDHoldsNoRoot(t *testing.T) {
-	home := newHome(t, fmt.Sprintf("echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|(null)|%d|a.sh|'", time.Now().Add(time.Hour).Unix()))
+	home := newHome(t, fmt.Sprintf("echo '1|1|N/A|RUNNING|None|n1|p|N/A|N/A|N/A|0|(null)|%d|a.sh|'", time.Now().Add(time.Hour).Unix()))
 	_, err := NewLook(t.Context()).ClaimForShell(home, "shell", "1", "/shared/run")
 	must(t, err, NewLook(t.Context()).Check(home, "/shared/run"))
 }
 
 func TestOneLookTellsUnitsApart(t *testing.T) {
-	home := newHome(t, "echo '1|1|1-2|RUNNING|None|n1|p|N/A|N/A|N/A|'"+everyRuns)
+	home := newHome(t, "echo '1|1|1-2|RUNNING|None|n1|p|N/A|N/A|N/A|0|'"+everyRuns)
 	run := &record.Run{ID: "sweep", Created: time.Now(), Stages: []record.Stage{{Sweep: plan.Sweep{{Name: "i", Values: []string{"0", "1", "2", "3"}}}}}}
 	must(t, home.ClaimRun(run), run.ClaimRound(1), run.Save(),
 		run.SaveRound(&record.Round{Number: 1, Complete: true, Submissions: []record.Submission{{Indexes: "0-3", Array: true, Job: "1"}}}))

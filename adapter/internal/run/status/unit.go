@@ -168,7 +168,8 @@ func (in *inspection) assessLive(unit *Unit, place placed, last *record.Job) {
 		if own == nil && in.silent(round, last.SlurmJob) {
 			own = &slurm.Job{ID: last.SlurmJob, State: "RUNNING"}
 		}
-		if own != nil && !own.Ended() && !last.Over() {
+		requeued := recovery.Requeued(last.Restarts, own) && !own.Completing()
+		if own != nil && !own.Ended() && !last.Over() && !requeued {
 			in.assessRunning(unit, place, last, own)
 			return
 		}
@@ -188,8 +189,41 @@ func (in *inspection) assessLive(unit *Unit, place placed, last *record.Job) {
 			unit.end(last.Ending)
 			return
 		}
+		// A requeued job that has ended since may have had another turn, whose record cannot be seen yet.
+		if recovery.ComesBack(last, own) || requeued && in.unsettled(own.End) {
+			in.assessNext(unit, place, last, last.SlurmJob)
+			in.addStandby(unit, place, last)
+			return
+		}
 	}
-	in.assessNext(unit, place, last)
+	in.assessNext(unit, place, last, in.nextJob(place, unit, last))
+}
+
+// addStandby lists the standby that still waits behind a job that has been requeued.
+func (in *inspection) addStandby(unit *Unit, place placed, last *record.Job) {
+	id := in.nextJob(place, unit, last)
+	if standby := in.word(place.round, id, last.Updated); standby != nil && !standby.Ended() && !unit.Done {
+		unit.Standby, unit.Queued = &id, append(unit.Queued, *standby)
+	}
+}
+
+// backup returns the job that takes the turn after last if the one that was queued for it dies in its Prolog, or nil.
+func (in *inspection) backup(place placed, unit *Unit, last *record.Job) *slurm.Job {
+	if !place.round.Site.Prolog.OnNodes {
+		return nil
+	}
+	turn := record.Turn{Round: place.round.Number, Number: 1}
+	if last != nil {
+		turn = last.Turn.Next()
+	}
+	return in.word(place.round, in.queue(place.round).byToken[in.run.BackupToken(unit.Key(), turn)], time.Time{})
+}
+
+// addBackup lists the backup too, so that a cancel finds it.
+func (in *inspection) addBackup(unit *Unit, place placed, last *record.Job) {
+	if backup := in.backup(place, unit, last); backup != nil && backup.Pending() && backup.ID != unit.Queued[0].ID {
+		unit.Queued = append(unit.Queued, *backup)
+	}
 }
 
 // silent reports that there is no word on the job only because Slurm could not be asked.
@@ -226,6 +260,7 @@ func (in *inspection) assessRunning(unit *Unit, place placed, last *record.Job, 
 	switch {
 	case standby != nil && !standby.Ended():
 		unit.Standby, unit.Queued = &id, append(unit.Queued, *standby)
+		in.addBackup(unit, place, last)
 	case last.Ending != nil || last.Phase == "teardown":
 	case id != "" && in.silent(place.round, id):
 		unit.Standby = &id
@@ -233,6 +268,9 @@ func (in *inspection) assessRunning(unit *Unit, place placed, last *record.Job, 
 		unit.Unprotected = new(fmt.Sprintf("its standby, Slurm job %s, was cancelled", id))
 	case last.Standby != nil && last.Standby.Error != "":
 		unit.Unprotected = new("its standby could not be queued: " + last.Standby.Error)
+		if last.Standby.Requeue {
+			*unit.Unprotected += "; the job will be requeued instead"
+		}
 	}
 	if unit.Unprotected != nil {
 		unit.Message += "; unprotected: " + *unit.Unprotected
@@ -241,8 +279,7 @@ func (in *inspection) assessRunning(unit *Unit, place placed, last *record.Job, 
 }
 
 // assessNext works out a unit whose next step is a Slurm job that has written nothing yet.
-func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job) {
-	id := in.nextJob(place, unit, last)
+func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job, id string) {
 	if id != "" {
 		unit.SlurmJob = &id
 	}
@@ -255,6 +292,11 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job) {
 		written = last.Updated
 	}
 	next := in.word(place.round, id, written)
+	if early := recovery.EndedBeforeStart(next); early != nil {
+		if backup := in.backup(place, unit, last); backup != nil {
+			id, next, after = backup.ID, backup, " ("+early.Message+")"
+		}
+	}
 	switch {
 	case next == nil && in.silent(place.round, id):
 		unit.State, unit.Message = Pending, "queued"+after
@@ -271,6 +313,7 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job) {
 			"Slurm job %s left the queue without starting the unit, and Slurm no longer says why; scancel is the usual cause", id)})
 	case !next.Ended():
 		unit.State, unit.Message, unit.Queued = Pending, "queued"+after, []slurm.Job{*next}
+		in.addBackup(unit, place, last)
 		if next.Running() || next.Completing() {
 			unit.State, unit.Message = Running, "starting"+after
 		} else if !next.Pending() {
@@ -279,6 +322,8 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job) {
 	// However a job that had nodes has ended, it may have queued a standby. After a cancel that does nothing.
 	case next.Nodes != "" && in.unsettled(next.End) && !place.round.Cancelled(unit.Key()):
 		unit.State, unit.Message = Running, "its Slurm job has ended, and the record is yet to be seen"
+	case recovery.EndedBeforeStart(next) != nil:
+		unit.end(recovery.EndedBeforeStart(next))
 	case recovery.SlurmReason(next) != "":
 		unit.end(recovery.Describe(recovery.SlurmReason(next), id, next.End))
 	case in.unsettled(next.End):

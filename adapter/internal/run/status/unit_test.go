@@ -19,7 +19,7 @@ type pipeline struct {
 
 func newPipeline(t *testing.T, bWhen string) pipeline {
 	p, bin := pipeline{T: t}, t.TempDir()
-	p.must(os.WriteFile(bin+"/squeue", []byte("#!/bin/sh\nfor j in 1 2 3; do echo \"$j|$j|N/A|PENDING|None||p|N/A|N/A|N/A|dispatch:p-new:|\"; done\n"), 0o700))
+	p.must(os.WriteFile(bin+"/squeue", []byte("#!/bin/sh\nfor j in 1 2 3; do echo \"$j|$j|N/A|PENDING|None||p|N/A|N/A|N/A|0|dispatch:p-new:|\"; done\n"), 0o700))
 	t.Setenv("PATH", bin)
 	p.run = &record.Run{ID: "p-new", Name: "p", Created: time.Now(), Stages: []record.Stage{
 		{Name: "a"}, {Name: "b", Needs: []string{"a"}, When: bWhen}, {Name: "c", Needs: []string{"b"}, When: "always"},

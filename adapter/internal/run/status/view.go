@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,6 +47,8 @@ type queue struct {
 	history    map[string]slurm.Job
 	lookedUp   map[string]bool
 	historyErr error
+
+	prologs slurm.PrologInquiry
 }
 
 func (v *View) queue(cluster string) *queue {
@@ -58,6 +61,7 @@ func (v *View) queue(cluster string) *queue {
 		client: slurm.Client{Cluster: cluster}, jobs: map[string]slurm.Job{}, byToken: map[string]string{},
 		late: map[string]slurm.Job{}, askedAgain: map[string]error{}, history: map[string]slurm.Job{}, lookedUp: map[string]bool{},
 	}
+	q.prologs.Client = q.client
 	var jobs []slurm.Job
 	jobs, q.err = q.client.Queue(v.ctx)
 	q.asked = time.Now()
@@ -120,6 +124,20 @@ func (v *View) accounted(q *queue, id string, owns func(slurm.Job) bool) (job *s
 	return nil, errors.Is(q.historyErr, slurm.ErrNoAccounting)
 }
 
+// examine finds out whether it was a failed Prolog that cancelled a job.
+func (v *View) examine(q *queue, job *slurm.Job) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	q.prologs.Examine(v.ctx, job)
+}
+
+// cancelledByDispatch reports that dispatch cancel has marked all of a round's stages.
+func (in *inspection) cancelledByDispatch(round *record.Round) bool {
+	return !slices.ContainsFunc(in.run.Stages, func(stage record.Stage) bool {
+		return !round.Cancelled(record.Key{Stage: stage.Name, Index: -1})
+	})
+}
+
 // Word returns Slurm's last word on one of a run's jobs, or nil if nobody remembers it.
 func (v *View) Word(run *record.Run, round *record.Round, id string) (*slurm.Job, error) {
 	in := &inspection{view: v, run: run, seen: map[*record.Round]map[string]slurm.Job{}}
@@ -163,6 +181,9 @@ func (in *inspection) word(round *record.Round, id string, written time.Time) *s
 			return nil
 		}
 		job = *found
+	}
+	if job.State == "CANCELLED" && round.Site.Prolog.OnNodes && !in.cancelledByDispatch(round) {
+		in.view.examine(q, &job)
 	}
 	if job.Ended() {
 		in.observe(round, job)

@@ -159,6 +159,10 @@ func (q *queuer) queue(ctx context.Context) (clean bool, err error) {
 		if err := q.run.SaveRound(q.round); err != nil {
 			q.notef("warning: the jobs are queued, but their ids could not be recorded: %v", err)
 		}
+		// This comes last, so that under a limit on submitted jobs no backup takes the place of a stage.
+		for position, submission := range q.round.Submissions {
+			q.order(position).GuardProlog(ctx, q.client, q.round.Site, submission.Job)
+		}
 		// dispatch cancel may have come between two calls.
 		return false, q.cancelMarked(ctx)
 	}

@@ -56,6 +56,12 @@ type StandbyQueued struct {
 // StandbyCancelled is the outcome of a try at taking the next job out of the queue.
 type StandbyCancelled struct{ Gone bool }
 
+// RequeueSet is the outcome of a try at making the job requeueable, or no longer so.
+type RequeueSet struct {
+	Allowed bool
+	Err     error
+}
+
 // NodeLost is a node whose watcher has been silent for longer than its lease.
 type NodeLost struct{ Node string }
 

@@ -82,6 +82,9 @@ func (w *watcher) endJob(ctx context.Context, job *record.Job, mayVouch bool) bo
 			order.StartEarly(ctx, job.Standby.Job)
 		}
 	}
+	if job.Standby != nil && job.Standby.Requeue {
+		return slurm.Client{}.RequeueIfRunning(ctx, job.SlurmJob) == nil // it is its own successor
+	}
 	return slurm.Client{}.Cancel(ctx, job.SlurmJob) == nil
 }
 
