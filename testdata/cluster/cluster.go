@@ -39,6 +39,8 @@ type Options struct {
 	// Strict makes a site like most large ones. It has two sockets a node with GPUs tied to each, binds
 	// tasks to cores, gives every step pmi2, runs the Prolog at allocation, and enforces a QOS's limits.
 	Strict bool
+	// NoAccounting leaves accounting, and so the QOS, out of a strict site.
+	NoAccounting bool
 }
 
 // settings returns the options as slurm.conf lines.

@@ -18,7 +18,6 @@ var strictSettings = []string{
 	"TaskPluginParam=autobind=cores",
 	"MpiDefault=pmi2",
 	"PrologFlags=Alloc",
-	"AccountingStorageEnforce=limits,qos",
 }
 
 // Strict is Real with Options.Strict, for test bodies that take a Start.
@@ -33,15 +32,21 @@ func (c *Cluster) upAsSite() {
 	c.t.Helper()
 	var settings []string
 	if c.options.Strict {
-		c.options.Prolog, c.options.Accounting = true, true
+		c.options.Prolog = true
 		c.Setenv("LAB_SOCKETS", "2")
 		settings = slices.Clone(strictSettings)
+	}
+	if c.hasQOS() {
+		c.options.Accounting = true
+		settings = append(settings, "AccountingStorageEnforce=limits,qos")
 	}
 	if c.options.Prolog {
 		settings = append(settings, "Prolog=lab")
 	}
 	c.up(append(settings, c.options.settings()...))
 }
+
+func (c *Cluster) hasQOS() bool { return c.options.Strict && !c.options.NoAccounting }
 
 func (c *Cluster) need(has bool, what string) {
 	c.t.Helper()
@@ -115,7 +120,7 @@ func (c *Cluster) StartNow(job string) {
 // SetSubmitLimit sets MaxSubmitJobsPerUser in the user's QOS, and returns once the controller enforces it.
 func (c *Cluster) SetSubmitLimit(jobs int) {
 	c.t.Helper()
-	c.need(c.options.Strict, "real Slurm with Options.Strict")
+	c.need(c.hasQOS(), "real Slurm with Options.Strict")
 	limit := strconv.Itoa(jobs)
 	enforced := func() bool {
 		shown := c.Admin("scontrol", "show", "assoc_mgr", "flags=qos", "qos=normal")

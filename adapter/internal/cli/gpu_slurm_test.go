@@ -10,10 +10,10 @@ import (
 
 func TestGPUHealthOnRealSlurm(t *testing.T) {
 	t.Parallel()
-	testGPUHealth(t, cluster.Real)
+	testGPUHealth(t, cluster.Strict)
 }
 
 func TestGPUFaultMovesTheUnitOnRealSlurm(t *testing.T) {
 	t.Parallel()
-	testGPUFaultMovesTheUnit(t, cluster.Real)
+	testGPUFaultMovesTheUnit(t, cluster.Strict)
 }

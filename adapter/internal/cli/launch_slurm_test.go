@@ -14,12 +14,12 @@ import (
 
 func TestLaunchOnRealSlurm(t *testing.T) {
 	t.Parallel()
-	testLaunchInScripts(t, cluster.Real)
+	testLaunchInScripts(t, cluster.Strict)
 }
 
 func TestLaunchSavesOnRealSlurmsSignals(t *testing.T) {
 	t.Parallel()
-	testLaunchSaves(t, cluster.Real)
+	testLaunchSaves(t, cluster.Strict)
 }
 
 func TestLaunchOnRealSlurmsNetwork(t *testing.T) {
@@ -102,7 +102,7 @@ print(f"rank {rank} saved after {len(signals)}")
 
 func TestLaunchRunsRealFrameworks(t *testing.T) {
 	t.Parallel()
-	c := cluster.Real(t, cluster.Options{Nodes: 2})
+	c := cluster.Strict(t, cluster.Options{Nodes: 2})
 
 	ddp := func(dir string) string {
 		return fmt.Sprintf("python %s --output_dir %s --steps 4 --step_seconds 0", c.Payload("ddp.py"), dir)

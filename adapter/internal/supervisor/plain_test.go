@@ -222,7 +222,7 @@ fi`)
 			s.ends(125, status.Failed, "out-of-memory")
 		}},
 		faultCase{"nothing says how the job ended", func(w world) cluster.Options {
-			return cluster.Options{SlurmdTimeout: 10 * w.second, MinJobAge: 2 * w.second}
+			return cluster.Options{SlurmdTimeout: 10 * w.second, MinJobAge: 2 * w.second, NoAccounting: true}
 		}, func(s *scene) {
 			s.submit("recovery: {maxJobs: 2}\ncommand: echo >> starts; echo ready; exec sleep 600")
 			s.WaitForText(s.logPath(), "ready")

@@ -26,7 +26,7 @@ func realProgram(c *cluster.Cluster, saves bool) (words, checkpoint string) {
 }
 
 func TestFaultsOnRealSlurm(t *testing.T) {
-	w := world{start: cluster.Real, program: realProgram, steps: 100, second: time.Second}
+	w := world{start: cluster.Strict, program: realProgram, steps: 100, second: time.Second}
 	var mu sync.Mutex
 	digests := map[bool]string{}
 	reference := w

@@ -16,7 +16,7 @@ func onReal(t *testing.T, options cluster.Options) user {
 }
 
 func TestDailyUseOnRealSlurm(t *testing.T) {
-	u := onReal(t, cluster.Options{})
+	u := onReal(t, cluster.Options{Strict: true})
 	site(u)
 	threeAttempts(u)
 	u.submit("long", "resources: {time: 5d}\n"+waits)

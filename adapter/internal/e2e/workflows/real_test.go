@@ -8,4 +8,4 @@ import (
 	"dispatch-slurm/testdata/cluster"
 )
 
-func TestOnRealSlurm(t *testing.T) { runAll(t, cluster.Real) }
+func TestOnRealSlurm(t *testing.T) { runAll(t, cluster.Strict) }

@@ -39,9 +39,14 @@ func testStepsShareAnAllocation(t *testing.T, start cluster.Start) {
 	// Each task waits for all the others, so none may be waiting for Slurm.
 	s.WriteFile("p.py", `note "$DISPATCH_STEP $SLURMD_NODENAME gpus=$((${#CUDA_VISIBLE_DEVICES} / 2 + (${#CUDA_VISIBLE_DEVICES} > 0))) cpus=$SLURM_CPUS_ON_NODE"
 until (($(wc -l <notes) >= $1)); do sleep 0.05; done`)
+	// On 26.05, steps with GPUs of their own cannot share a CPU, and the manual asks for one each.
+	cpus, request := "1", ""
+	if s.SlurmVersion() >= "26.05" {
+		cpus, request = "2", ", cpusPerTask: 2"
+	}
 	for _, c := range []struct{ resources, steps, want string }{
-		{"nodes: 2, gres: 'gpu:a100:2'", "{name: a, gpus: 1}, {name: b, gpus: 1}, {name: c, gpus: 2}, {name: d}",
-			"a node1 gpus=1 cpus=1;b node1 gpus=1 cpus=1;c node2 gpus=2 cpus=1;d node1 gpus=2 cpus=1"},
+		{"nodes: 2, gres: 'gpu:a100:2'" + request, "{name: a, gpus: 1}, {name: b, gpus: 1}, {name: c, gpus: 2}, {name: d}",
+			"a node1 gpus=1 cpus=1;b node1 gpus=1 cpus=1;c node2 gpus=2 cpus=" + cpus + ";d node1 gpus=2 cpus=" + cpus},
 		{"nodes: 2, gpusPerNode: 'a100:3', cpusPerTask: 10", "{name: a, nodes: 2, gpus: 4}, {name: b, gpus: 1}, {name: c, cpusPerTask: 2}",
 			"a node1 gpus=2 cpus=4;a node2 gpus=2 cpus=4;b node1 gpus=1 cpus=4;c node1 gpus=0 cpus=2"},
 		{"nodes: 2, cpusPerTask: 2", "{name: a, nodes: 1}, {name: b, nodes: 1}", "a node1 gpus=0 cpus=2;b node2 gpus=0 cpus=2"},

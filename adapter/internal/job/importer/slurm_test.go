@@ -10,7 +10,7 @@ import (
 	"dispatch-slurm/testdata/cluster"
 )
 
-func TestImportedJobsDoTheSameOnRealSlurm(t *testing.T) { testEquivalence(t, cluster.Real) }
+func TestImportedJobsDoTheSameOnRealSlurm(t *testing.T) { testEquivalence(t, cluster.Strict) }
 
 // The original runs under real torchrun, and its digest is what the imported job must reach, in two
 // runs, in spite of a torn save that the original's search would pick.

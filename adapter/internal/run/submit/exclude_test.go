@@ -2,6 +2,7 @@ package submit_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -15,6 +16,11 @@ func badNodes(u user) {
 				`{"version": 1, "cluster": %q, "node": %q, "time": %q, "reason": "gpu-fault", "unit": "old-0"}`, cluster, node, time.Now().Format(time.RFC3339)))
 		}
 	}
+	// Slurm 24.11 accepts a list with a node that it does not have, and then that one is excluded too.
+	removed := ""
+	if u.Run("sbatch", "--test-only", "--exclude=gone,node1", "--wrap=true").Code == 0 {
+		removed = "gone, "
+	}
 	ranOn := func(resources string, nodes []string, excluded string) {
 		u.t.Helper()
 		result := u.submit("command: srun true\nresources: "+resources, "--wait", "--json")
@@ -22,7 +28,7 @@ func badNodes(u user) {
 		if excluded == "" {
 			u.lacks("stderr", result.Stderr, "excluding")
 		} else {
-			u.contains("stderr", result.Stderr, "excluding "+excluded+", which failed repeatedly; see 'dispatch bad-nodes'")
+			u.contains("stderr", result.Stderr, "excluding "+removed+excluded+", which failed repeatedly; see 'dispatch bad-nodes'")
 		}
 	}
 	fail(site, "node1", 2)
@@ -38,7 +44,7 @@ func badNodes(u user) {
 	held := u.submit("command: srun true\nresources: {nodes: 3}\nsbatch: [--hold]")
 	u.MustRun("dispatch", "cancel", u.expect(held, 0))
 	u.lacks("stderr", held.Stderr, "excluding")
-	u.expect(u.submit("command: srun true", "--dry-run"), 0, "excluding node1,", "--exclude=node1 ")
+	u.expect(u.submit("command: srun true", "--dry-run"), 0, "excluding "+removed+"node1,", "--exclude="+strings.TrimSpace(removed)+"node1 ")
 
 	u.contains("the list", u.MustRun("sh", "-c", "dispatch bad-nodes | tr -s ' '"), "node1 "+site+" 2 yes", "node2 "+site+" 1 no", "node3 elsewhere 2 yes")
 	u.expect(u.Run("dispatch", "bad-nodes", "node1"), 64)

@@ -13,7 +13,7 @@ import (
 
 func TestStoriesOnRealSlurm(t *testing.T) {
 	t.Parallel()
-	tellStories(t, cluster.Real)
+	tellStories(t, cluster.Strict)
 }
 
 // A frozen controller makes sbatch time out, and serves its request when it thaws.
