@@ -3,7 +3,6 @@
 package views
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -66,7 +65,7 @@ func TestAccountingOnRealSlurm(t *testing.T) {
 	u.sees("dispatch status gone", 0, "  cancelled\n")
 }
 
-// TestShrinkOnRealSlurm shrinks where LAB_SLURM is 26.05 or later. With an older Slurm it checks the refusal.
+// TestShrinkOnRealSlurm shrinks on 26.05 or later. With an older Slurm it checks the refusal.
 func TestShrinkOnRealSlurm(t *testing.T) {
 	u := onReal(t, cluster.Options{Nodes: 2, Proctrack: "cgroup", Conf: []string{"PrologFlags=Contain"}})
 	const job = `
@@ -83,7 +82,7 @@ command: |
   exit 3
 `
 	u.WriteFile("job.yaml", job)
-	if version := strings.Fields(u.MustRun("sbatch", "--version"))[1]; version < "26.05" {
+	if u.SlurmVersion() < "26.05" {
 		u.sees("dispatch submit job.yaml -f", 0, "this Slurm cannot", "MinMemoryNode=100G", "again")
 		return
 	}
