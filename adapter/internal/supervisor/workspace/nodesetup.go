@@ -45,6 +45,7 @@ func (w *Workspace) nodeSetup(ctx context.Context) (failure *record.Ending, fail
 	if code == 0 {
 		return nil, nil
 	}
+	code = firstFailure(relay.LastLines(), code)
 	failure = record.NewEnding(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
 	failure.LastLines = relay.LastLines()
 	for _, line := range failure.LastLines {
