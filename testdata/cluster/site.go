@@ -55,6 +55,9 @@ func (c *Cluster) need(has bool, what string) {
 	}
 }
 
+// AnyNode, for FailProlog, is the node on which the next Prolog of one of the user's jobs ends.
+const AnyNode = "any"
+
 // FailProlog makes the next Prolog that ends on a node fail. Slurm then drains the node.
 func (c *Cluster) FailProlog(node string) {
 	c.t.Helper()

@@ -64,7 +64,7 @@ func TestChaos(t *testing.T) {
 	}
 	options := cluster.Options{
 		Nodes: 6, Proctrack: plan.proctrack, GraceTime: graceTime, KillWait: killWait, SlurmdTimeout: slurmdTimeout,
-		Conf: []string{"BatchStartTimeout=2"},
+		Prolog: true, Conf: []string{"BatchStartTimeout=2", "PrologFlags=Alloc"},
 	}
 	var ours, theirs outcome
 	var want string

@@ -33,10 +33,14 @@ const (
 	preempt        kind = "preempt the job"
 	restartCtld    kind = "restart the controller"
 	killInOutage   kind = "kill a worker while the controller is away"
+	failProlog     kind = "preempt the job, and fail the next one's Prolog"
+	suspend        kind = "suspend the job"
 )
 
 // fatal reports that no attempt survives a fault of this kind. One may survive a short cut.
-func (k kind) fatal() bool { return k != restartCtld && k != cutNode && k != cutBatchNode }
+func (k kind) fatal() bool {
+	return !slices.Contains([]kind{restartCtld, cutNode, cutBatchNode, suspend}, k)
+}
 
 type moment string
 
@@ -51,7 +55,7 @@ type fault struct {
 	moment moment
 	step   int           // it is due once this step is done, unless its moment is starting
 	rank   int           // whose process is killed
-	lasts  time.Duration // how long a node or the controller stays away
+	lasts  time.Duration // how long a node, the controller or the job stays away
 }
 
 func (f fault) String() string {
@@ -73,15 +77,15 @@ type schedule struct {
 func newSchedule(seed, count int) schedule {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	s := schedule{spares: 1 - seed%2, proctrack: []string{"pgid", "linuxproc"}[seed/2%2]}
-	// Kinds are dealt from shuffled decks, and the first is small, so that even five faults are varied.
-	deck := []kind{killWorker, killAgent, crashBatchNode, preempt, restartCtld}
+	// Kinds are dealt from shuffled decks, and the first is small, so that even seven faults are varied.
+	deck := []kind{killWorker, killAgent, crashBatchNode, preempt, restartCtld, failProlog, suspend}
 	var kinds []kind
 	for len(kinds) < count {
 		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		kinds = append(kinds, deck...)
 		deck = []kind{
 			killWorker, killWorker, killAgent, killKeeper, killSrun, killLauncher, killSupervisor, crashNode, crashNode,
-			crashBatchNode, cutNode, cutBatchNode, preempt, restartCtld, killInOutage,
+			crashBatchNode, cutNode, cutBatchNode, preempt, restartCtld, killInOutage, failProlog, suspend,
 		}
 	}
 	for i, k := range kinds[:count] {
@@ -101,10 +105,16 @@ func newSchedule(seed, count int) schedule {
 			// Some are back before Slurm has missed them. It overlooks a reboot within BatchStartTimeout and
 			// MessageTimeout of its own restart, until the node registers again.
 			f.lasts = time.Duration(max(8, 2+random.IntN(24))) * time.Second
-		case cutNode, cutBatchNode:
+		case suspend:
+			f.lasts = lease + time.Duration(3+random.IntN(8))*time.Second
+		case cutNode, cutBatchNode, failProlog:
 			f.lasts = time.Duration(2+random.IntN(24)) * time.Second
 		case restartCtld, killInOutage:
 			f.lasts = time.Duration(1+random.IntN(8)) * time.Second
+		}
+		if k == suspend {
+			// Slurm takes two seconds to stop the job, and training goes on meanwhile.
+			s.steps += 2 * saveEvery
 		}
 		if k == restartCtld {
 			s.steps += int((f.lasts + 3*time.Second) / (stepTime + saveTime/saveEvery))

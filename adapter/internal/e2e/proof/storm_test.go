@@ -21,7 +21,7 @@ type storm struct {
 	t     *testing.T
 	c     *cluster.Cluster
 	began time.Time
-	// away maps the nodes that are crashed or unplugged to their return.
+	// away maps the nodes that are crashed, unplugged or drained to their return.
 	away map[string]repair
 
 	dealt    int
@@ -46,6 +46,9 @@ func (s *storm) run(faults []fault) {
 		where := s.deal(f, world)
 		s.t.Logf("%4.0f s  fault %d at step %d of %s: %v (%s)", time.Since(s.began).Seconds(), i+1, world[0].step, world[0].Attempt, f, where)
 		s.dealt, s.victim, s.survives = i+1, world[0], !f.kind.fatal()
+		if s.stopped != "" {
+			break
+		}
 	}
 	if s.stopped == "" {
 		s.await(func() bool { return s.c.Exists("out/final.json") })
@@ -109,6 +112,13 @@ func (s *storm) deal(f fault, world []worker) string {
 	case preempt:
 		c.Preempt(target.Job)
 		return "job " + target.Job
+	case failProlog:
+		return s.failNextProlog(target.Job, f.lasts)
+	case suspend:
+		c.SuspendJob(target.Job)
+		time.Sleep(f.lasts)
+		c.ResumeJob(target.Job)
+		return "job " + target.Job
 	case restartCtld, killInOutage:
 		c.StopController()
 		if f.kind == killInOutage {
@@ -135,6 +145,25 @@ func (s *storm) deal(f fault, world []worker) string {
 	} else {
 		c.Cut(node)
 		s.away[node] = repair{time.Now().Add(f.lasts), c.Mend}
+	}
+	return node
+}
+
+// failNextProlog ends a job, so that another has to start, and returns the node that this leaves drained.
+func (s *storm) failNextProlog(job string, drained time.Duration) (node string) {
+	s.c.FailProlog(cluster.AnyNode)
+	s.c.Preempt(job)
+	failed := s.await(func() bool {
+		for node = range strings.FieldsSeq(s.c.MustRun("sinfo", "-h", "-N", "-t", "drain", "-o", "%N")) {
+			// An earlier failure's node may still be drained.
+			if _, away := s.away[node]; !away {
+				return true
+			}
+		}
+		return false
+	})
+	if failed {
+		s.away[node] = repair{time.Now().Add(drained), s.c.Undrain}
 	}
 	return node
 }
