@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -39,7 +40,7 @@ func (s step) run(kill <-chan struct{}, invitation wire.Invitation, farewell fun
 			case <-kill:
 			}
 		}
-		message := strings.Join(lines.Last([]byte(stderr), 3), "; ")
+		message := strings.Join(complaints(stderr, failure.Dead), "; ")
 		if message == "" {
 			message = fmt.Sprintf("their step ended with code %d", code)
 		}
@@ -48,6 +49,17 @@ func (s step) run(kill <-chan struct{}, invitation wire.Invitation, farewell fun
 		}
 		return coordinator.StepEnd{Code: code, Message: message, Refused: failure.Refused, Dead: failure.Dead}
 	}
+}
+
+// complaints returns the scheduler's last lines. Where it has lost a node, they are those that name it, since
+// the very last tell only of the agents that it killed next.
+func complaints(stderr string, dead []string) []string {
+	last := lines.Last([]byte(stderr), 100)
+	namesDead := func(line string) bool { return len(dead) > 0 && strings.Contains(line, dead[0]) }
+	if slices.ContainsFunc(last, namesDead) {
+		last = slices.DeleteFunc(last, func(line string) bool { return !namesDead(line) })
+	}
+	return last[max(len(last)-3, 0):]
 }
 
 func (s step) once(kill <-chan struct{}, invitation wire.Invitation, farewell func(node, trouble string)) (code int, stderr string) {
@@ -62,8 +74,8 @@ func (s step) once(kill <-chan struct{}, invitation wire.Invitation, farewell fu
 		return 1, err.Error()
 	}
 	defer r.Close()
-	var complaints stream.Tail
-	cmd.Stdout, cmd.Stderr = w, io.MultiWriter(&complaints, s.stderr)
+	var tail stream.Tail
+	cmd.Stdout, cmd.Stderr = w, io.MultiWriter(&tail, s.stderr)
 	err = cmd.Start()
 	if w.Close(); err != nil {
 		return 127, err.Error()
@@ -81,9 +93,9 @@ func (s step) once(kill <-chan struct{}, invitation wire.Invitation, farewell fu
 	}()
 	relay(r, s.stdout, invitation.Mark, farewell)
 	if _ = cmd.Wait(); cmd.ProcessState == nil {
-		return 1, string(complaints.Bytes())
+		return 1, string(tail.Bytes())
 	}
-	return proc.Code(cmd.ProcessState.Sys().(syscall.WaitStatus)), string(complaints.Bytes())
+	return proc.Code(cmd.ProcessState.Sys().(syscall.WaitStatus)), string(tail.Bytes())
 }
 
 // relay copies the agents' output, less their farewells.
