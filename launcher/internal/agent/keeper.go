@@ -67,6 +67,8 @@ func keep(node string, invitation wire.Invitation, signals <-chan os.Signal) err
 		Path: self, Args: os.Args, Env: append(os.Environ(), keptVariable+"=1"), Stdout: os.Stdout, Stderr: os.Stderr,
 		ExtraFiles: []*os.File{signalsR, leasesW}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
+	suspensions := make(chan os.Signal, 2)
+	signal.Notify(suspensions, syscall.SIGTSTP, syscall.SIGCONT)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("cannot start the agent: %w", err)
 	}
@@ -78,7 +80,7 @@ func keep(node string, invitation wire.Invitation, signals <-chan os.Signal) err
 			_, _ = signalsW.Write([]byte{byte(sig.(syscall.Signal))})
 		}
 	}()
-	go followSuspension()
+	go followSuspension(suspensions)
 	go enforce(leasesR, cmd.Process)
 	failure := cmd.Wait()
 	proc.Sweep(time.Minute, func(int) bool { return false })
@@ -104,9 +106,7 @@ func keep(node string, invitation wire.Invitation, signals <-chan os.Signal) err
 
 // followSuspension stops and continues the agent and its workers with the scheduler's task. They have sessions of
 // their own, so a scheduler that signals a process group would leave them running in a suspended job.
-func followSuspension() {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+func followSuspension(signals <-chan os.Signal) {
 	stopped := false
 	for sig := range signals {
 		if stop := sig == syscall.SIGTSTP; stop || stopped {

@@ -42,10 +42,13 @@ func Hold(stop bool) {
 	for _, child := range table.strangers() {
 		all = append(append(all, child), table.Descendants(child.PID)...)
 	}
-	// Children go first: an agent that is continued may have to stop its workers again. A signal to the group
-	// reaches what has been born since the snapshot.
+	// An agent is stopped before its workers and continued after them, so it never runs while they are held for it.
+	if !stop {
+		slices.Reverse(all)
+	}
+	// A signal to the group reaches what has been born since the snapshot.
 	signalled := map[int]bool{}
-	for _, p := range slices.Backward(all) {
+	for _, p := range all {
 		if !signalled[p.Group] && p.Group > 1 {
 			signalled[p.Group] = true
 			_ = syscall.Kill(-p.Group, sig)
