@@ -58,7 +58,7 @@ func (s *site) runningJob() string {
 }
 
 // ends waits for the run, and checks the exit code of wait and the reasons of the attempts.
-func (s *site) ends(code int, reasons ...string) *status.Unit {
+func (s *site) ends(code int, reasons ...string) {
 	s.t.Helper()
 	result := s.Run("dispatch", "wait", s.run)
 	var document struct{ Runs []status.Run }
@@ -77,7 +77,6 @@ func (s *site) ends(code int, reasons ...string) *status.Unit {
 	if result.Code != code || !slices.Equal(got, reasons) {
 		s.t.Fatalf("the run is %s after %q, want the exit code %d after %q; wait gave %v", unit.State, got, code, reasons, result)
 	}
-	return unit
 }
 
 // trained checks that each step ran once, and which save the last attempt began with.
