@@ -9,9 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -54,11 +52,10 @@ func TestNodes(t *testing.T) {
 		r := newTrial(t, c).submit(withDispatch, nodes, 2, "#!/bin/sh\necho started\nsleep 3\n")
 		c.WaitForText(r.dir+"/script", "\n")
 		c.Eventually("the job has ended", func() bool { return len(r.processes()) == 0 })
-		counted := regexp.MustCompile(`labuser +\( *\d+\) count:(\d+)`).FindStringSubmatch(c.Admin("sdiag"))
-		if counted == nil {
+		requests := userRequests(c)
+		if requests == 0 {
 			t.Fatal("sdiag counts no request of the user's")
 		}
-		requests, _ := strconv.Atoi(counted[1])
 		c.MustRun("dispatch", "wait", r.run)
 		callers, calls := map[string]bool{}, map[string]int{}
 		for line := range strings.Lines(c.ReadFile(r.dir + "/calls")) {
