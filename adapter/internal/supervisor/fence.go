@@ -41,7 +41,7 @@ func (l *loop) tendFence() {
 	}
 	now := time.Now()
 	f.nextLook = now.Add(interval)
-	l.passed(f.nextLook)
+	l.wakeAt(f.nextLook)
 	if f.finished == f.started {
 		l.startLook()
 	}

@@ -125,7 +125,7 @@ func (l *loop) await(done func() bool) {
 
 // tick does whatever has become due. It runs after every event, and at every deadline that it has asked about.
 func (l *loop) tick() {
-	l.noticePause()
+	l.noticeStandstill()
 	l.tendFence()
 	l.tendSlurm()
 	l.tendShutdown()
@@ -177,7 +177,12 @@ func (l *loop) awaitEarlierWorkers() phase {
 	l.fence.lease = watch.NewLease(l.work.Recovery.Lease, time.Now())
 	jobEnding := l.shutdown.begun.Done()
 	l.do(func(w *world) { w.nodes.Occupy(w.ctx, jobEnding) })
-	l.outwaitPredecessor()
+	if l.outwaitPredecessor() && l.workedBefore() {
+		// A job that was cut off may have recorded more meanwhile, even the unit's success.
+		if l.decision = l.decideForPredecessor(); l.decision.Action == recovery.Stop {
+			return handingOver
+		}
+	}
 	l.inputRound = call(l, l.disk.InputRound)
 	return settingUp
 }
@@ -278,7 +283,7 @@ func (l *loop) decide() phase {
 	l.awaitReasonForTerm()
 	l.decision = recovery.Decide(l.work.Recovery, l.history())
 	if len(l.job.Attempts) > 0 {
-		l.lastAttempt().Decision, l.lastAttempt().Left = l.decision.Why, l.decision.Leave
+		l.lastAttempt().Decision, l.lastAttempt().GivenUpNode = l.decision.Why, l.decision.GiveUpNode
 		l.save()
 	}
 	if l.decision.Action != recovery.Stop {
@@ -287,8 +292,8 @@ func (l *loop) decide() phase {
 	if l.decision.Action != recovery.Restart {
 		return handingOver
 	}
-	if l.decision.Delay > 0 {
-		l.pause(l.decision.Delay)
+	if l.decision.Delay > 0 && l.pause(l.decision.Delay) {
+		l.consult() // the controller may have gone meanwhile
 	}
 	l.awaitController()
 	return starting
@@ -353,6 +358,11 @@ func (l *loop) leave() phase {
 		l.logf("%s ended (%s): %s", l.unitID, final.Reason, final.Message)
 	}
 	l.sealOutput()
+	// A cancel in these last moments must still reach a standby that has been let go.
+	if startEarly {
+		l.awaitReasonForTerm()
+		l.await(l.standby.settled)
+	}
 	return ended
 }
 

@@ -31,15 +31,13 @@ func (s *scene) losesPower(rank int, limit time.Duration) (first, second status.
 	return attempts[0], attempts[1]
 }
 
-// guarded waits until a watcher on the second node has had time for its first beat.
-func (s *scene) guarded() {
+// guardedBy waits until the node's watcher has had time for its first beat.
+func (s *scene) guardedBy(node string) {
 	s.t.Helper()
-	node := s.protected(1).Node
 	s.Eventually("a watcher runs", func() bool {
 		return slices.ContainsFunc(s.Processes(node), func(p cluster.Process) bool { return strings.Contains(p.Command, "dispatch watch ") })
 	})
-	beaten := time.Now().Add(2 * time.Second)
-	s.Eventually("the workers go on", func() bool { return s.WaitForWorker("out", 1, 12).LastSeen.After(beaten) })
+	time.Sleep(2 * time.Second) // a beat leaves no trace
 }
 
 // isCutOff cuts the batch node's network. Its processes live on, and see the file system.
@@ -72,7 +70,7 @@ var nodeCases = []faultCase{
 	}},
 	{"the batch node loses power", slowToNotice, func(s *scene) {
 		s.train(training{gated: true})
-		s.guarded()
+		s.guardedBy(s.protected(1).Node)
 		s.losesPower(0, 45*time.Second)
 	}},
 	{"the only node loses power", quickToNotice, func(s *scene) {

@@ -34,7 +34,12 @@ type realSlurm struct {
 
 func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 	if id != r.id {
-		return r.client.Job(ctx, id)
+		// A controller that has lost its state may have given the id to another job.
+		job, err := r.client.Job(ctx, id)
+		if job != nil && !r.run.Owns(r.round, *job) {
+			job = nil
+		}
+		return job, err
 	}
 	job, err := r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
 	cancelled := recovery.OwnReason(job) == record.Cancelled && !recovery.Requeued(r.restarts, job)
@@ -55,6 +60,9 @@ func (r *realSlurm) prologMayHaveFailed() bool {
 // Cancel takes the standby's backup first, or the standby's end would start it.
 func (r *realSlurm) Cancel(ctx context.Context, id string) error {
 	queue.CancelBackup(ctx, r.run, r.round.Site, r.key, r.turn.Next(), r.id)
+	if job, err := r.Job(ctx, id); job == nil {
+		return err
+	}
 	return r.client.Cancel(ctx, id)
 }
 

@@ -102,7 +102,7 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 
 // nodesLeft counts the moves off a node on which the program kept failing. Each allows one more try.
 func (s *sim) nodesLeft(jobs []record.Job) int {
-	return len(slices.DeleteFunc(recovery.Attempts(jobs), func(a record.Attempt) bool { return a.Left == "" }))
+	return len(slices.DeleteFunc(recovery.Attempts(jobs), func(a record.Attempt) bool { return a.GivenUpNode == "" }))
 }
 
 // checkReason holds an attempt's recorded reason to what the model did to it, or to its job.

@@ -91,3 +91,14 @@ func TestARunningJobAsksSlurmAtMostOnceAMinute(t *testing.T) {
 		t.Errorf("it asked %d times in 50 minutes", asked)
 	}
 }
+
+func TestASuspensionPastTheOldLimitDoesNotNeedAQuickAnswer(t *testing.T) {
+	short := func(s *sim) { s.timeLimit, s.work.Signal.Grace = 3*time.Minute, 10*time.Second }
+	suspension := plannedFault{fault{"suspension, then silence", func(j *simJob, length time.Duration) {
+		j.suspend(length)
+		extend(&j.s.cluster.downUntil, length+30*time.Second)
+	}}, 20 * time.Second, 10 * time.Minute}
+	if s := scripted(t, short, suspension); len(s.attempts) != 1 || !s.attempts[0].finished {
+		t.Error(s.story())
+	}
+}

@@ -32,6 +32,11 @@ type slurmView struct {
 	// askAgain says that something has happened since the open question was asked.
 	askAgain bool
 	nextPoll time.Time
+	// limit is the job's end as Slurm last gave it, and limitCut says that it has ever been lowered.
+	limit    time.Time
+	limitCut bool
+	// forgotten says that the controller has answered, and does not know the job.
+	forgotten bool
 	// saveAt is when the time limit calls for the save signal, or zero.
 	saveAt time.Time
 	// suspended is a moment within the job's latest suspension, or zero.
@@ -109,6 +114,7 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	}
 	if !e.Silent {
 		l.fence.renew(e.Asked)
+		v.forgotten = e.Job == nil
 	}
 	// A job that was suspended for another keeps its PreemptTime when it goes on.
 	if job := e.Job; job != nil && job.Running() && (job.State == "SUSPENDED" || job.PreemptTime.Before(v.suspended)) {
@@ -126,10 +132,12 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 }
 
 func (l *loop) setLimit(job *slurm.Job) {
-	if l.work.Saves() && !job.End.Equal(l.job.Limit) {
-		l.view.saveAt = l.own.SaveTime(job, job.End.Before(l.job.Limit))
+	v := &l.view
+	v.limitCut = v.limitCut || job.End.Before(v.limit)
+	if l.work.Saves() {
+		v.saveAt = l.own.SaveTime(job, v.limitCut)
 	}
-	l.job.Limit = job.End
+	v.limit, l.job.Limit = job.End, job.End
 }
 
 // awaitController waits out an outage. No step can start meanwhile, and a try would spend a retry.

@@ -147,6 +147,9 @@ func (l *loop) secureStandby(decision recovery.Decision) recovery.Decision {
 	case err != nil:
 		why := fmt.Sprintf("the next Slurm job could not be queued (%v); run 'dispatch retry %s'", err, l.runID)
 		return recovery.Decision{Cause: decision.Cause, Why: why}
+	case gone && l.view.forgotten:
+		why := fmt.Sprintf("Slurm has forgotten this job and its standby, as when its controller loses its state; run 'dispatch retry %s'", l.runID)
+		return recovery.Decision{Cause: decision.Cause, Why: why}
 	case gone:
 		cause := recovery.Interruption(record.Cancelled, "%s, and its standby, %s, had been cancelled", decision.Cause.Message, l.standby.id)
 		return recovery.Decision{Cause: *cause}

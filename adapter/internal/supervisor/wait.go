@@ -41,10 +41,14 @@ func (w *waiter) passed(deadline time.Time) bool {
 	if !time.Now().Before(deadline) {
 		return true
 	}
+	w.wakeAt(deadline)
+	return false
+}
+
+func (w *waiter) wakeAt(deadline time.Time) {
 	if w.alarm.IsZero() || deadline.Before(w.alarm) {
 		w.alarm = deadline
 	}
-	return false
 }
 
 // next returns the next event, or nil at the alarm.

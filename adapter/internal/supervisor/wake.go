@@ -147,13 +147,11 @@ func (l *loop) predecessorLeftWork() bool {
 		}
 		return l.final == nil
 	}
-	jobs := record.InRound(l.earlier, l.job.Turn.Round)
-	recorded := jobs[len(jobs)-1].Ending
-	jobs[len(jobs)-1].Ending = before
+	recorded := l.earlier[len(l.earlier)-1].Ending
 	if before.Reason == record.NodeLost && recorded == nil {
 		l.rememberBadNodes(before)
 	}
-	decision := recovery.Decide(l.work.Recovery, jobs)
+	decision := l.decideForPredecessor()
 	if decision.Action == recovery.Stop {
 		l.final = decision.Final()
 		return false
@@ -162,6 +160,12 @@ func (l *loop) predecessorLeftWork() bool {
 		l.logf("%s; %s", before.Message, decision.Why)
 	}
 	return true
+}
+
+func (l *loop) decideForPredecessor() recovery.Decision {
+	jobs := record.InRound(l.earlier, l.job.Turn.Round)
+	jobs[len(jobs)-1].Ending = l.job.Before
+	return recovery.Decide(l.work.Recovery, jobs)
 }
 
 // needsAreMet judges the units that this one needs. If some have not ended, the job queues its standby behind theirs.
@@ -213,10 +217,10 @@ func (l *loop) markedCancelled() bool {
 }
 
 // outwaitPredecessor waits until no worker of an earlier job can be alive. One that has not said that it stopped has a
-// lease's time, from this job's claim, to see that claim or to find itself cut off.
-func (l *loop) outwaitPredecessor() {
+// lease's time, from this job's claim, to see that claim or to find itself cut off. It reports whether it had to wait.
+func (l *loop) outwaitPredecessor() bool {
 	if !l.predecessorMayRun() {
-		return
+		return false
 	}
 	lease := l.work.Recovery.Lease
 	wait := watch.Outlived(lease)
@@ -225,6 +229,7 @@ func (l *loop) outwaitPredecessor() {
 	for deadline := time.Now().Add(wait); l.predecessorMayRun() && time.Now().Before(deadline) && l.pause(lease/20); {
 		_ = l.readEarlier()
 	}
+	return true
 }
 
 // predecessorMayRun looks back as far as the last job that started an attempt, since that one has waited out the others.

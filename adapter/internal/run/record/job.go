@@ -199,8 +199,8 @@ type Attempt struct {
 	Signature string `json:"signature,omitempty"`
 	// FailedAlone says that the program failed on Node as it had before, while on the other nodes it did not.
 	FailedAlone bool `json:"failedAlone,omitempty"`
-	// Left is a node that later attempts do without, since the program kept failing on it.
-	Left string `json:"left,omitempty"`
+	// GivenUpNode is a node that later attempts do without, since the program kept failing on it.
+	GivenUpNode string `json:"givenUpNode,omitempty"`
 	// Decision says what the supervisor did next, in words.
 	Decision string `json:"decision,omitempty"`
 }

@@ -30,8 +30,8 @@ type Decision struct {
 	Cause record.Ending
 	// Delay is how long to wait before a Restart.
 	Delay time.Duration
-	// Leave is a node that later attempts must not use, or "". The caller records it as the last attempt's Left.
-	Leave string
+	// GiveUpNode is a node that later attempts must not use, or "". The caller records it in the last attempt.
+	GiveUpNode string
 }
 
 // Final returns the unit's outcome after a Stop.
@@ -74,11 +74,21 @@ func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 		return s.nextJob()
 	case record.SetupFailed:
 		// Setup that passed in the job before may have failed for this job's nodes.
-		if len(jobs) > 1 && len(jobs[len(jobs)-2].Attempts) > 0 && policy.OutageWait > 0 {
+		if setupPassedLastTime(jobs[:len(jobs)-1]) && policy.OutageWait > 0 {
 			return s.afterOutsideFault(false)
 		}
 	}
 	return s.stop("")
+}
+
+// setupPassedLastTime looks back past the jobs that ended in their setup for another cause.
+func setupPassedLastTime(jobs []record.Job) bool {
+	for _, job := range slices.Backward(jobs) {
+		if len(job.Attempts) > 0 || job.Ending != nil && job.Ending.Reason == record.SetupFailed {
+			return len(job.Attempts) > 0
+		}
+	}
+	return false
 }
 
 // situation is what Decide goes by. job is the last of jobs.
@@ -156,14 +166,14 @@ func (s situation) afterCrash() Decision {
 	if same := sameFailures(attempts); same > max(policy.Retries, 3)+1 {
 		return s.stop("gave up after the same failure just after each of %d starts (recovery.retries)", same)
 	}
-	restartsLeft, bad := policy.Retries-s.restartsSpent(), nodeToLeave(s.jobs)
+	restartsLeft, bad := policy.Retries-s.restartsSpent(), nodeToGiveUp(s.jobs)
 	// A spare takes a suspect's place at once. Another Slurm job costs a wait in the queue, so it is the last resort.
 	hasSpare := bad != "" && s.canRestart(bad)
 	switch {
 	case hasSpare && (restartsLeft > 0 || policy.Checkpoints):
-		return leaving(bad, s.restart())
+		return withoutNode(bad, s.restart())
 	case restartsLeft <= 0 && bad != "" && policy.Checkpoints && s.nextJob().Action == NextJob:
-		return leaving(bad, s.nextJob())
+		return withoutNode(bad, s.nextJob())
 	case restartsLeft <= 0:
 		return s.giveUp()
 	case !s.canRestart(""):
@@ -176,8 +186,8 @@ func (s situation) afterCrash() Decision {
 	return decision
 }
 
-func leaving(node string, decision Decision) Decision {
-	decision.Leave = node
+func withoutNode(node string, decision Decision) Decision {
+	decision.GiveUpNode = node
 	decision.Why += ", without " + node + ", where alone the program keeps failing"
 	return decision
 }
@@ -232,15 +242,15 @@ func JobsUsed(jobs []record.Job) int {
 	return used
 }
 
-// BadNodes lists the nodes that were lost, had a faulty GPU or were left in the given jobs.
+// BadNodes lists the nodes that were lost, had a faulty GPU or were given up in the given jobs.
 func BadNodes(jobs ...record.Job) []string {
 	var nodes []string
 	for _, job := range jobs {
 		endings := []*record.Ending{job.Before, job.Ending}
 		for _, attempt := range job.Attempts {
 			endings = append(endings, attempt.Ending)
-			if attempt.Left != "" {
-				nodes = append(nodes, attempt.Left)
+			if attempt.GivenUpNode != "" {
+				nodes = append(nodes, attempt.GivenUpNode)
 			}
 		}
 		for _, ending := range endings {

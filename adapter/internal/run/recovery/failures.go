@@ -63,17 +63,17 @@ func Suspect(attempts []record.Attempt) string {
 		return ""
 	}
 	last := &attempts[len(attempts)-1]
-	if !failedSoon(last) || last.Left != "" || len(last.Nodes) == 0 || last.Node == last.Nodes[0] && !hasSaved(attempts) {
+	if !failedSoon(last) || last.GivenUpNode != "" || len(last.Nodes) == 0 || last.Node == last.Nodes[0] && !hasSaved(attempts) {
 		return ""
 	}
 	return last.Node
 }
 
-// nodeToLeave returns the node on which alone the program keeps failing, or "". A failure that has followed the
+// nodeToGiveUp returns the node on which alone the program keeps failing, or "". A failure that has followed the
 // program from one node to another is the program's.
-func nodeToLeave(jobs []record.Job) string {
+func nodeToGiveUp(jobs []record.Job) string {
 	failed, here := failedStarts(Attempts(jobs)), jobs[len(jobs)-1].Attempts
-	if len(failed) == 0 || slices.ContainsFunc(failed[:len(failed)-1], func(a record.Attempt) bool { return a.Left != "" }) {
+	if len(failed) == 0 || slices.ContainsFunc(failed[:len(failed)-1], func(a record.Attempt) bool { return a.GivenUpNode != "" }) {
 		return ""
 	}
 	last := failed[len(failed)-1]

@@ -32,6 +32,8 @@ func TestPreemptionsSpendNoBudget(t *testing.T) {
 	}{
 		{"five between two saves", defaults, repeat(5, "preempted@1 !preempted"), NextJob},
 		{"a crash after those", defaults, repeat(5, "preempted@1 !preempted") + "| worker-failed@1", Restart},
+		{"setup fails after one in setup", defaults, "preempted+1 !preempted | !preempted | !setup-failed", NextJob},
+		{"setup fails in two jobs", defaults, "preempted+1 !preempted | !setup-failed | !preempted | !setup-failed", Stop},
 		{"in setup", defaults, repeat(30, "!preempted"), NextJob},
 		{"25 with a save in each", defaults, repeat(25, "preempted+N@P !preempted"), NextJob},
 		{"a time limit after those", defaults, repeat(25, "preempted+N@P !preempted") + "| time-limit+99@25 !time-limit", NextJob},
@@ -88,7 +90,7 @@ func follow(policy plan.Recovery, program func(at time.Duration, nodes []string,
 		}
 		job.Attempts = append(job.Attempts, attempt)
 		decision := Decide(policy, jobs)
-		job.Attempts[len(job.Attempts)-1].Left, now = decision.Leave, now.Add(decision.Delay)
+		job.Attempts[len(job.Attempts)-1].GivenUpNode, now = decision.GiveUpNode, now.Add(decision.Delay)
 		if again := Decide(policy, jobs); again.Action != decision.Action {
 			return "the decision changes once it is recorded", again
 		}

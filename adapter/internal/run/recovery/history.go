@@ -111,7 +111,7 @@ func Fallback(policy plan.Recovery, attempts []record.Attempt) (avoid []link.Che
 		if len(attempt.Progress.Published) > 0 {
 			known = len(avoid)
 		}
-		if attempt.Left != "" {
+		if attempt.GivenUpNode != "" {
 			avoid = avoid[:known] // the node is to blame, and not the checkpoints
 		}
 	}
@@ -119,7 +119,7 @@ func Fallback(policy plan.Recovery, attempts []record.Attempt) (avoid []link.Che
 	if n < 2 || !diedEarly(&attempts[n-1]) || !diedEarly(&attempts[n-2]) {
 		return avoid, nil
 	}
-	if attempts[n-1].Left != "" || attempts[n-1].Start.Before(outageEnd(policy, attempts)) {
+	if attempts[n-1].GivenUpNode != "" || attempts[n-1].Start.Before(outageEnd(policy, attempts)) {
 		return avoid, nil
 	}
 	suspect := attempts[n-1].Progress.ResumedFrom

@@ -17,39 +17,72 @@ import (
 // guards is how many watchers act when the batch node dies. More would only crowd the controller.
 const guards = 3
 
+// finding is what comes of a supervisor's silence.
+type finding int
+
+const (
+	undecided      finding = iota
+	batchNodeAlive         // the supervisor, or only its srun, has a fault
+	nothingToDo            // the job has ended, or is another watcher's to end
+)
+
 // guard ends a job whose batch node has died, so that the standby can start. Slurm would take its SlurmdTimeout to notice,
 // and in a job with spare nodes would never. heard is when the supervisor last spoke, and isBack reports that it has again.
-//
-// It reports true when this watcher has nothing more to do, and false if the batch node is alive.
-func (w *watcher) guard(policy plan.Recovery, heard time.Time, isBack func() bool) bool {
-	ctx, lease := context.Background(), policy.Lease
-	for ; !isBack(); time.Sleep(Interval(lease)) {
-		job := w.ownRecord()
-		if job == nil {
-			continue
-		}
-		place, hasStandby := slices.Index(job.Nodes, w.node), job.Standby != nil && job.Standby.Job != ""
-		isGuard := place >= 1 && place <= guards && (job.Lost == nil || job.Lost.By == w.node)
-		if !isGuard || !hasStandby && policy.SpareNodes == 0 {
-			return true
-		}
-		if running, err := isRunning(ctx, job); err != nil {
-			continue // it may be this node that is cut off
-		} else if !running {
-			return true
-		}
-		// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
-		answers := Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil
-		if answers && time.Since(job.Updated) < record.Heartbeat+lease {
-			return false
-		}
-		time.Sleep(time.Until(heard.Add(Outlived(lease))))
-		// Meanwhile somebody may have cancelled the job, and that must stand.
-		if running, _ := isRunning(ctx, job); running && !isBack() && w.endJob(ctx, job, !answers && policy.SpareNodes == 0) {
-			return true
+func (w *watcher) guard(policy plan.Recovery, heard time.Time, isBack func() bool) finding {
+	for ; !isBack(); time.Sleep(Interval(policy.Lease)) {
+		if found := w.examine(context.Background(), policy, heard, isBack); found != undecided {
+			return found
 		}
 	}
-	return false
+	return batchNodeAlive
+}
+
+func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.Time, isBack func() bool) finding {
+	job, lease := w.ownRecord(), policy.Lease
+	if job == nil {
+		return undecided
+	}
+	place, hasStandby := slices.Index(job.Nodes, w.node), job.Standby != nil && job.Standby.Job != ""
+	isGuard := place >= 1 && place <= guards && (job.Lost == nil || job.Lost.By == w.node)
+	if !isGuard || !hasStandby && policy.SpareNodes == 0 {
+		return nothingToDo
+	}
+	if running, err := w.isRunning(ctx, job); err != nil {
+		return undecided // it may be this node that is cut off
+	} else if !running {
+		return nothingToDo
+	}
+	probe := func(job *record.Job) bool { return Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil }
+	answers := probe(job)
+	// Those calls may have taken minutes.
+	if job = w.ownRecord(); job == nil {
+		return undecided
+	}
+	// A batch node that has gone on writing gets a second chance to answer.
+	if !answers && job.Updated.After(heard.Add(lease)) {
+		answers = probe(job)
+	}
+	// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
+	if answers && time.Since(job.Updated) < record.Heartbeat+lease {
+		return batchNodeAlive
+	}
+	time.Sleep(time.Until(heard.Add(Outlived(lease))))
+	// Meanwhile somebody may have cancelled the job, and that must stand.
+	if running, _ := w.isRunning(ctx, job); !running || isBack() {
+		return undecided
+	}
+	// Without spares, an attempt needs this node. So if it has ended here, and its batch node has been out of reach for a
+	// lease, its workers have stopped everywhere.
+	unit := proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}
+	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: !answers && policy.SpareNodes == 0 && !unit.Alive()}
+	if w.run.SaveLost(w.key, w.turn, lost) != nil {
+		return undecided // without the record the standby would take the job's end for a cancel
+	}
+	// With that record any end of the job counts as this loss, so there is no way back.
+	for w.endJob(ctx, job) != nil {
+		time.Sleep(Interval(lease))
+	}
+	return nothingToDo
 }
 
 func (w *watcher) ownRecord() *record.Job {
@@ -60,22 +93,18 @@ func (w *watcher) ownRecord() *record.Job {
 	return nil
 }
 
-func isRunning(ctx context.Context, job *record.Job) (bool, error) {
+func (w *watcher) isRunning(ctx context.Context, job *record.Job) (bool, error) {
+	round, err := w.run.Round(w.turn.Round)
+	if err != nil {
+		return false, err
+	}
 	report, err := slurm.Client{}.Own(ctx, job.SlurmJob, job.SlurmNumber)
-	return report != nil && report.Running(), err
+	// A controller that has lost its state may have given the id to another job.
+	return report != nil && report.Running() && w.run.Owns(round, *report), err
 }
 
-// endJob records the loss, lets the standby start, and reports whether Slurm has cancelled the job.
-func (w *watcher) endJob(ctx context.Context, job *record.Job, mayVouch bool) bool {
-	// Without spares, an attempt needs this node. So once it has no process here, and its batch node has been out of reach
-	// for a lease, its workers have stopped everywhere.
-	patience, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	stopped := mayVouch && proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}.Kill(patience)
-	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: stopped}
-	if w.run.SaveLost(w.key, w.turn, lost) != nil {
-		return false // without the record the standby would take the job's end for a cancel
-	}
+// endJob lets the standby start, and has Slurm end the job.
+func (w *watcher) endJob(ctx context.Context, job *record.Job) error {
 	if round, err := w.run.Round(w.turn.Round); err == nil && job.Standby != nil && job.Standby.Job != "" {
 		order := queue.Next(w.run, round, w.key, w.turn, os.Environ())
 		if order.KeepOff(ctx, job.Standby.Job, job.Nodes[:1], append(recovery.BadNodes(*job), job.Standby.Exclude...)) == nil {
@@ -83,9 +112,9 @@ func (w *watcher) endJob(ctx context.Context, job *record.Job, mayVouch bool) bo
 		}
 	}
 	if job.Standby != nil && job.Standby.Requeue {
-		return slurm.Client{}.RequeueIfRunning(ctx, job.SlurmJob) == nil // it is its own successor
+		return slurm.Client{}.RequeueIfRunning(ctx, job.SlurmJob) // it is its own successor
 	}
-	return slurm.Client{}.Cancel(ctx, job.SlurmJob) == nil
+	return slurm.Client{}.Cancel(ctx, job.SlurmJob)
 }
 
 // Probe runs a step that does nothing on the node.

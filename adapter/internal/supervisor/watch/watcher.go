@@ -76,8 +76,8 @@ func Main(args []string) error {
 				return nil
 			}
 			w.follow(attempt)
-			// It is short by the time between two checks, so that it is found to be over before the supervisor's is.
 			heard = time.Now()
+			// This lease is shorter than the supervisor's by one check, so that it is found to be over first.
 			lease = NewLease(policy.Lease-Interval(policy.Lease), heard)
 			offer(answers, beat)
 		case sig := <-signals:
@@ -86,12 +86,13 @@ func Main(args []string) error {
 			if lease == nil || !recovers(policy) || !lease.Expired(time.Now()) {
 				continue
 			}
-			killsAttempt := w.recorder != nil
+			hadAttempt := w.recorder != nil
 			w.leaveAttempt(true)
-			if w.guard(policy, heard, func() bool { return len(beats) > 0 }) {
+			if w.guard(policy, heard, func() bool { return len(beats) > 0 }) == nothingToDo {
 				return nil // a failure would end the other guards too
 			}
-			if len(beats) == 0 || killsAttempt {
+			// If the supervisor is back and nothing was killed here, the watch simply goes on.
+			if len(beats) == 0 || hadAttempt {
 				return fmt.Errorf("the supervisor has been silent for %s", policy.Lease)
 			}
 		}
