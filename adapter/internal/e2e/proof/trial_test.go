@@ -89,7 +89,7 @@ func (r *trial) submit(with contender, nodes, each int, program string) *trial {
 	r.ranks = nodes * each
 	argv := with(r, nodes, each, r.c.WriteFile(r.dir+"/rank", program))
 	out := r.c.MustRun(append([]string{"env", "TRIAL=" + r.dir, "BASH_ENV=" + r.c.WriteFile(r.dir+"/stamp", stampScript)}, argv...)...)
-	if argv[0] == "dispatch" {
+	if filepath.Base(argv[0]) == "dispatch" {
 		r.run = out
 	}
 	return r
