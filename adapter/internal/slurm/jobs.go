@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"dispatch-slurm/adapter/internal/job/plan"
 )
 
 // Job is a job, or one element of an array, as Slurm last described it. It is stored in run records, so its fields
@@ -28,6 +30,8 @@ type Job struct {
 	Start       time.Time `json:"start,omitzero"`
 	End         time.Time `json:"end,omitzero"`
 	PreemptTime time.Time `json:"preemptTime,omitzero"`
+	// Limit is set only by those who have asked [Client.TimeLimit].
+	Limit time.Duration `json:"-"`
 	// Restarts counts the job's requeues, from the moment that each is ordered. Accounting does not give it.
 	Restarts int `json:"restarts,omitempty"`
 	// FailedProlog may be why the job was cancelled. CancelledByUser says that it was not root, and so not slurmd.
@@ -120,6 +124,13 @@ func (c Client) Own(ctx context.Context, id, number string) (*Job, error) {
 		return &jobs[i], nil
 	}
 	return nil, err
+}
+
+// TimeLimit returns a job's time limit, or 0 if it has none or Slurm does not say.
+func (c Client) TimeLimit(ctx context.Context, id string) time.Duration {
+	out, _ := c.run(ctx, "squeue", "-h", "-t", "all", "-j", id, "-o", "%l")
+	limit, _ := plan.SlurmTime(strings.TrimSpace(out))
+	return limit
 }
 
 func parseQueue(out string) []Job {

@@ -46,6 +46,8 @@ func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 	if cancelled && r.prologMayHaveFailed() {
 		job.Nodes = strings.Join(r.nodes, ",") // Slurm lists only the nodes on which the job has yet to end
 		(&slurm.PrologInquiry{}).Examine(ctx, job)
+	} else if recovery.OwnReason(job) == record.TimeLimit {
+		job.Limit = r.client.TimeLimit(ctx, id)
 	}
 	return job, err
 }

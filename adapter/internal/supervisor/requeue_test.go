@@ -204,3 +204,17 @@ var refusedCases = []siteCase{
 		s.contains("why", s.MustRun("dispatch", "why", s.run), fmt.Sprintf("which was requeued, without %s", old.Node))
 	}},
 }
+
+func TestASiteWithoutAPrologSeesNoFurtherCall(t *testing.T) {
+	t.Parallel()
+	s := fake.scene(t, cluster.Options{Nodes: 2})
+	s.train(training{gated: true})
+	job := s.protected(1).Job
+	s.MustRun("scancel", job)
+	s.ends(75, status.Cancelled, "cancelled")
+	s.AssertClean()
+	updates := slices.ContainsFunc(s.Calls("scontrol"), func(call cluster.Call) bool { return slices.Contains(call.Args, "update") })
+	if submitted := len(s.Calls("sbatch")); submitted != 2 || len(s.Calls("sinfo")) > 0 || updates {
+		t.Errorf("%d jobs, sinfo %v, scontrol %v", submitted, s.Calls("sinfo"), s.Calls("scontrol"))
+	}
+}

@@ -62,7 +62,7 @@ var limitCases = []siteCase{
 		old := s.protected(1)
 		s.Admin("sacctmgr", "-i", "modify", "qos", "normal", "set", "MaxTRESMinsPerJob=cpu=1")
 		s.WaitForState(old.Job, "TIMEOUT")
-		s.contains("why", s.MustRun("dispatch", "why", s.run), "limit on usage", "QOS normal", "resources.qos")
+		s.contains("why", s.MustRun("dispatch", "why", s.run), "by a limit of its QOS", "resources.qos")
 		s.Admin("sacctmgr", "-i", "modify", "qos", "normal", "set", "MaxTRESMinsPerJob=cpu=-1")
 		s.successor(old)
 		s.finishes("time-limit")

@@ -154,7 +154,7 @@ type Cause string
 // The causes. More may be added.
 const (
 	PrologFailed Cause = "prolog-failed"
-	// UsageLimit is a QOS's or an association's limit on minutes.
+	// UsageLimit is a time-out well before the job's own limit, as when a QOS or an association has run out of minutes.
 	UsageLimit Cause = "usage-limit"
 )
 

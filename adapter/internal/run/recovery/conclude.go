@@ -29,7 +29,7 @@ func SlurmReason(job *slurm.Job) record.Reason {
 		return record.OutOfMemory
 	}
 	switch {
-	case job.Completing() && (job.Reason == "TimeLimit" || atUsageLimit(job)):
+	case job.Completing() && job.Reason == "TimeLimit":
 		return record.TimeLimit
 	case job.Completing() && job.Reason == "NodeDown":
 		return record.NodeLost

@@ -3,8 +3,8 @@ package recovery
 // This file tells what a site does to a job from a cancel: requeues, failed Prologs and limits on usage.
 
 import (
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
@@ -136,16 +136,19 @@ func EndedBeforeStart(report *slurm.Job) *record.Ending {
 	return ending
 }
 
-// atUsageLimit reports that a QOS or an association has run out of minutes. Slurm says so in a sentence.
-func atUsageLimit(report *slurm.Job) bool {
-	return report != nil && strings.HasPrefix(strings.ReplaceAll(report.Reason, "_", " "), "Job is at or exceeds")
+// timedOutEarly reports that Slurm has timed a job out well before its own limit, as it does when a QOS or an
+// association has run out of minutes. It says which only in its log. Limits are whole minutes, hence the margin.
+func timedOutEarly(report *slurm.Job) bool {
+	return report != nil && report.End.Sub(report.Start) < report.Limit-2*time.Minute
 }
 
 // describeReport is Describe with what Slurm's report adds.
 func describeReport(reason record.Reason, id string, report *slurm.Job, at time.Time) *record.Ending {
 	ending := Describe(reason, id, at)
-	if reason == record.TimeLimit && atUsageLimit(report) {
-		ending.Cause, ending.Message = record.UsageLimit, "Slurm job "+id+" reached a limit on usage: "+report.Reason
+	if reason == record.TimeLimit && timedOutEarly(report) {
+		ending.Cause = record.UsageLimit
+		ending.Message = fmt.Sprintf("Slurm job %s was timed out after %s of its %s, by a limit of its QOS, account or reservation",
+			id, report.End.Sub(report.Start), report.Limit)
 	}
 	return ending
 }

@@ -47,8 +47,12 @@ func TestConcludeTellsTheSiteFromACancel(t *testing.T) {
 			record.Job{Ending: prolog}, &slurm.Job{State: "CANCELLED", CancelledByUser: true}, record.Cancelled, "",
 		},
 		"a limit on minutes": {
-			record.Job{}, &slurm.Job{State: "COMPLETING", Reason: "Job is at or exceeds QOS q's group wall limit of 1 with 2"},
-			record.TimeLimit, "QOS q",
+			record.Job{}, &slurm.Job{State: "TIMEOUT", Start: siteEnd.Add(-time.Hour), End: siteEnd, Limit: 2 * time.Hour},
+			record.TimeLimit, "QOS",
+		},
+		"its own limit": {
+			record.Job{}, &slurm.Job{State: "TIMEOUT", Start: siteEnd.Add(-time.Hour), End: siteEnd, Limit: 61 * time.Minute},
+			record.TimeLimit, "its time limit",
 		},
 	} {
 		c.job.SlurmJob, c.job.Nodes = "7", []string{"a", "b"}
