@@ -14,8 +14,6 @@ const drainDelay = 2 * time.Second
 type Prolog struct {
 	// OnNodes says that slurmd runs one.
 	OnNodes bool `json:"onNodes,omitempty"`
-	// Late says that a node runs it only at the job's first step there, when the batch script is running.
-	Late bool `json:"late,omitempty"`
 	// Requeues says that a job which may be requeued starts again by itself after a failed one. By default it is held.
 	Requeues bool `json:"requeues,omitempty"`
 }
@@ -24,15 +22,11 @@ type Prolog struct {
 func (c Config) Prolog() Prolog {
 	// From 24.05 on there can be several, and they are numbered.
 	has := func(name string) bool { return known(c.Settings[name]) != "" || known(c.Settings[name+"[0]"]) != "" }
-	flag := func(name, word string) bool { return strings.Contains(strings.ToLower(c.Settings[name]), word) }
 	if !has("Prolog") {
 		return Prolog{Requeues: has("PrologSlurmctld")}
 	}
-	return Prolog{
-		OnNodes:  true,
-		Late:     !flag("PrologFlags", "alloc") || flag("PrologFlags", "nohold"),
-		Requeues: flag("SchedulerParameters", "nohold_on_prolog_fail"),
-	}
+	noHold := strings.Contains(strings.ToLower(c.Settings["SchedulerParameters"]), "nohold_on_prolog_fail")
+	return Prolog{OnNodes: true, Requeues: noHold}
 }
 
 // PrologFailure is a node that Slurm has drained because its Prolog failed.

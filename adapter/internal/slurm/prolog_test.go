@@ -9,10 +9,9 @@ func TestSitesPrologs(t *testing.T) {
 	for config, want := range map[string]Prolog{
 		"Prolog = (null)\nPrologFlags = Alloc":                     {},
 		"PrologSlurmctld[0] = /p":                                  {Requeues: true},
-		"Prolog = /p\nPrologFlags = (null)":                        {OnNodes: true, Late: true},
+		"Prolog = /p\nPrologFlags = (null)":                        {OnNodes: true},
 		"Prolog[0] = /p\nPrologFlags = Alloc,Contain":              {OnNodes: true},
-		"Prolog[0] = /p\nPrologFlags = Alloc,NoHold":               {OnNodes: true, Late: true},
-		"Prolog = /p\nSchedulerParameters = nohold_on_prolog_fail": {OnNodes: true, Late: true, Requeues: true},
+		"Prolog = /p\nSchedulerParameters = nohold_on_prolog_fail": {OnNodes: true, Requeues: true},
 	} {
 		if got := parseConfig(config).Prolog(); got != want {
 			t.Errorf("%q: %+v, want %+v", config, got, want)

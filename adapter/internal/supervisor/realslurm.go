@@ -52,11 +52,10 @@ func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 	return job, err
 }
 
-// prologMayHaveFailed reports whether a Prolog can be why the job has just been cancelled. Even one that runs at
-// allocation can, since Slurm starts the script when it has ended, and cancels the job only a moment later.
+// prologMayHaveFailed reports whether a Prolog can be why the job has just been cancelled. Even under
+// PrologFlags=Alloc, Slurm can start the script while another node's is running, or just after one has failed.
 func (r *realSlurm) prologMayHaveFailed() bool {
-	prolog := r.round.Site.Prolog
-	return prolog.Late && len(r.nodes) > 1 || prolog.OnNodes && time.Since(r.started) < time.Minute
+	return r.round.Site.Prolog.OnNodes && (len(r.nodes) > 1 || time.Since(r.started) < time.Minute)
 }
 
 // Cancel takes the standby's backup first, or the standby's end would start it.

@@ -23,6 +23,8 @@ func (w world) inTurn(t *testing.T, options cluster.Options, cases ...siteCase) 
 	s := w.scene(t, options)
 	for _, c := range cases {
 		t.Log(time.Now().Format(time.TimeOnly), c.name)
+		// A node that has just been put back takes no job for a moment, and the cases count on Slurm's first choice.
+		s.Eventually("all nodes are idle", func() bool { return s.MustRun("sinfo", "-h", "-p", "batch", "-o", "%t") == "idle" })
 		c.play(s)
 		s.AssertClean()
 		if t.Failed() {

@@ -165,16 +165,18 @@ var firstStepCases = []siteCase{
 var allocationCases = []siteCase{
 	firstJobFails("node2"),
 	{"a user's scancel is final although the Prolog then fails", func(s *scene) {
-		s.DelayProlog("node2", 3*time.Second)
+		s.DelayProlog("node2", 4*time.Second)
 		s.FailProlog("node2")
 		s.train(training{})
 		job := *s.unit().SlurmJob
 		s.Eventually("the Prolog runs", func() bool { return slices.Contains(s.Prologs("node2"), job) })
-		s.DelayProlog("node2", 0)
 		time.Sleep(2 * time.Second) // so that the drain follows the cancel as closely as it follows slurmd's
 		s.MustRun("scancel", job)
 		s.AssertClean()
-		s.ends(75, status.Cancelled)
+		// Some versions start the script, and so an attempt, while another node's Prolog runs.
+		if unit := s.unit(); unit.State != status.Cancelled || len(unit.Attempts) > 1 {
+			s.t.Errorf("the unit is %s after %d attempts: %s", unit.State, len(unit.Attempts), unit.Message)
+		}
 	}},
 }
 
