@@ -142,6 +142,21 @@ var prologCases = []siteCase{
 }
 
 var firstStepCases = []siteCase{
+	{"dispatch cancel takes the backup too", func(s *scene) {
+		s.train(training{job: "sbatch: [--hold]"})
+		if jobs := s.Jobs("PENDING"); len(jobs) != 2 {
+			s.t.Errorf("the queue holds %v", jobs)
+		}
+		s.MustRun("dispatch", "cancel", s.run)
+		s.ends(75, status.Cancelled)
+	}},
+	{"a later stage waits for the backup", func(s *scene) {
+		s.FailProlog("node1")
+		s.submit("recovery: {maxJobs: 3}\nstages:\n  - {name: train, command: 'sleep 3; mkdir out'}\n" +
+			"  - {name: eval, needs: [train], command: ls out}")
+		s.ends(0, status.Succeeded, "succeeded")
+		s.Undrain("node1")
+	}},
 	{"another node's Prolog fails under a running supervisor", func(s *scene) {
 		s.DelayProlog("node2", 2*time.Second) // by then the attempt has begun
 		s.FailProlog("node2")
