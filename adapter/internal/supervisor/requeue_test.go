@@ -200,7 +200,9 @@ var refusedCases = []siteCase{
 		old := s.WaitForWorker("out", 1, 12)
 		s.requeueable()
 		s.Crash(old.Node)
-		s.Eventually("the node is excluded", func() bool { return s.JobField(old.Job, "ExcNodes") == old.Node })
+		s.Eventually("the node is excluded", func() bool {
+			return s.MustRun("squeue", "-h", "-j", old.Job, "-o", "%x") == old.Node
+		})
 		s.Boot(old.Node)
 		s.comesBack(old, "node-lost")
 		s.contains("why", s.MustRun("dispatch", "why", s.run), fmt.Sprintf("which was requeued, without %s", old.Node))

@@ -20,7 +20,7 @@ func TestSitesOnRealSlurm(t *testing.T) {
 		options.Nodes = 3
 		t.Run(name, func(t *testing.T) { w.inTurn(t, options, cases...) })
 	}
-	play("requeues", cluster.Options{}, administratorCases...)
+	play("requeues", cluster.Options{}, slices.Concat(administratorCases, []siteCase{batchNodeCase})...)
 	play("refusals", cluster.Options{SlurmdTimeout: 40 * time.Second}, refusedCases...)
 	play("limits", cluster.Options{Strict: true, KillWait: 15 * time.Second, Conf: []string{"PreemptMode=CANCEL"}}, limitCases...)
 	play("Prolog at the first step", cluster.Options{Prolog: true}, slices.Concat(firstStepCases, prologCases)...)
@@ -206,4 +206,16 @@ var noHoldCase = siteCase{"Slurm starts a standby again after its Prolog has fai
 	s.WaitForState(standby, "PENDING")
 	s.startNow(standby)
 	s.contains("the warnings", strings.Join(s.ends(0, status.Succeeded, "unfinished", "succeeded").Warnings, "\n"), "Prolog")
+}}
+
+var batchNodeCase = siteCase{"without a standby or a spare, Slurm brings the job back when its batch node dies", func(s *scene) {
+	s.RefuseSubmissions()
+	s.train(training{gated: true})
+	old := s.WaitForWorker("out", 0, 12)
+	s.requeueable()
+	s.Crash(old.Node)
+	s.WaitForState(old.Job, "PENDING")
+	s.startNow(old.Job)
+	s.comesBack(old, "preempted") // Slurm does not say why it has requeued the job
+	s.Boot(old.Node)
 }}

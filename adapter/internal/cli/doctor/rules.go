@@ -39,8 +39,8 @@ func (c *Checks) submitLimits(quotas slurm.Quotas, err error, partitions []slurm
 	case len(limits) == 0:
 		c.add("job limit", OK, "no limit of your own on the number of jobs in the queue")
 	case limits[0].Jobs < 2:
-		c.add("job limit", Warning, "%s; a job with no room for a standby requeues itself, and so survives time limits "+
-			"and preemption, but not the loss of its batch node", allowed)
+		c.add("job limit", Warning, "%s; a job with no room for a standby requeues itself, "+
+			"which takes minutes longer after a lost node", allowed)
 	default:
 		c.add("job limit", Note, "%s; each stage and point counts, and a running one's standby too", allowed)
 	}

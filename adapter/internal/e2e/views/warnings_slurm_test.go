@@ -16,8 +16,8 @@ func TestWhatASiteWillDoIsSaidBeforehand(t *testing.T) {
 	u.sees(submit, 0, "!warning")
 
 	u.SetSubmitLimit(1)
-	u.sees("dispatch doctor", 0, "warning  job limit", "not the loss of its batch node")
-	u.sees(submit, 0, "you may have 1 job in the queue", "needs 2", "not the loss of its batch node")
+	u.sees("dispatch doctor", 0, "warning  job limit", "requeues itself")
+	u.sees(submit, 0, "you may have 1 job in the queue", "needs 2", "requeues itself")
 	u.sees(submit+"--set recovery.maxJobs=1", 0, "!warning")
 	u.sees("dispatch submit job.yaml --set 'sweep={i: [1, 2]}'", 64, "has 2, so Slurm will refuse it", "QOSMaxSubmitJobPerUserLimit")
 

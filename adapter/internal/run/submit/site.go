@@ -101,7 +101,7 @@ func submitLimitNote(limit slurm.SubmitLimit, stages []*plan.Stage) string {
 		return fmt.Sprintf("%s, and this run has %d, so Slurm will refuse it; submit fewer points or stages at a time", allowed, jobs)
 	case peak > limit.Jobs:
 		return fmt.Sprintf("%s, and with its standbys this run needs %d; a job that gets no standby requeues itself, "+
-			"and so survives time limits and preemption, but not the loss of its batch node", allowed, peak)
+			"which takes minutes longer after a lost node", allowed, peak)
 	}
 	return ""
 }
