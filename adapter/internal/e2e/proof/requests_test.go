@@ -39,7 +39,7 @@ func TestRequests(t *testing.T) {
 			c := cluster.Real(t, cluster.Options{Nodes: (site.points + 15) / 16, SlurmdTimeout: 5 * time.Minute, Conf: append(site.conf, "MessageTimeout=30")})
 			c.Patience = 45 * time.Minute
 			c.WriteFile("job.yaml", fmt.Sprintf(
-				"resources: {mem: 100M, time: 3h}\nrecovery: {maxJobs: 2, lease: 2m}\nsweep: {n: {range: %d}}\ncommand: echo >>started; exec sleep 9999\n", site.points))
+				"resources: {mem: 100M, time: 3h}\nrecovery: {maxJobs: 2, lease: 2m}\nsweep: {n: {range: 1-%d}}\ncommand: echo >>started; exec sleep 9999\n", site.points))
 			c.Admin("sdiag", "--reset")
 			submitted := time.Now()
 			run := c.MustRun("dispatch", "submit", "job.yaml")
