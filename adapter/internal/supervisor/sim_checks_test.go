@@ -134,11 +134,6 @@ func (s *sim) checkReason(j *simJob, attempt record.Attempt) {
 		if !j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero() && strings.Contains(ending.Message, "cut off") {
 			return
 		}
-	case record.Interrupted:
-		// Only Slurm can say that a TERM to the workers began a preemption's grace.
-		if !j.PreemptTime.IsZero() && (!j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero()) {
-			return
-		}
 	case record.Unknown:
 		if !s.accounting && len(j.causes) > 0 {
 			return

@@ -105,9 +105,6 @@ var faults = append([]fault{
 		}
 	}),
 	bySlurm("scancel", func(j *simJob) {
-		if j.exited && len(j.deadNodes) > 0 {
-			return // too late, as it is a moment later: the job has handed over, and let its standby start
-		}
 		j.s.cancel()
 		j.terminate("CANCELLED", "", record.Cancelled)
 	}),
