@@ -37,6 +37,8 @@ func (r *realDisk) Jobs() ([]record.Job, error) { return r.run.Jobs(r.key) }
 
 func (r *realDisk) ClaimTurn() error { return r.run.ClaimTurn(r.key, r.turn) }
 
+func (r *realDisk) ReleaseTurn() error { return os.Remove(r.run.JobDir(r.key, r.turn)) }
+
 func (r *realDisk) Shrunk() bool { return r.run.Shrunk(r.key, r.turn) }
 
 func (r *realDisk) Write(job record.Job, awaited bool) error {

@@ -90,6 +90,11 @@ func (d simDisk) ClaimTurn() (err error) {
 	return err
 }
 
+func (d simDisk) ReleaseTurn() error {
+	d.access("release", func() { delete(d.s.store.records, d.turn) })
+	return nil
+}
+
 // Write fails on a full disk, except for an awaited record of a job that has had time to set room aside.
 func (d simDisk) Write(job record.Job, awaited bool) (err error) {
 	d.access("write", func() {

@@ -123,7 +123,7 @@ func (t *simTask) ask(request event.StepRequest) bool {
 func (t *simTask) startWorkers() {
 	s := t.j.s
 	t.launched = s.kind != plainCommand
-	if t.saving || t.ctx.Err() != nil || !t.j.alive {
+	if t.saving || t.ctx.Err() != nil || !t.j.alive || t.j.FailedProlog != nil {
 		t.end(record.Interrupted, 75)
 		return
 	}

@@ -102,6 +102,9 @@ func (l *loop) claimTurn() (bool, error) {
 			job := l.snapshot()
 			return callWorld(l, func(w *world) error { return w.disk.Write(job, true) })
 		})
+		if err != nil {
+			_ = call(l, l.disk.ReleaseTurn) // otherwise it takes dispatch retry
+		}
 	}
 	if err != nil {
 		return false, fmt.Errorf("cannot record this job, so it runs nothing: %w; make room, then run 'dispatch retry %s'", err, l.runID)

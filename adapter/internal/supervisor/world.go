@@ -88,6 +88,8 @@ type disk interface {
 	InputRound() int
 	// ClaimTurn fails with fs.ErrExist if another Slurm job has this one's turn.
 	ClaimTurn() error
+	// ReleaseTurn gives a turn back that has no record, so that another job can take it.
+	ReleaseTurn() error
 	// Write stores this job's record. One that is awaited may use room that has been set aside.
 	Write(job record.Job, awaited bool) error
 	// Look lists the turns that have been claimed, and returns the unit's outcome if it has been marked as cancelled.

@@ -35,7 +35,7 @@ launch:
 
 func TestFollow(t *testing.T) {
 	u := onFake(t)
-	result := u.submit(training("out", "--exit 1@7 --exit-code 3 --always"), "-f", "--set", "recovery.retries=1")
+	result := u.submit(training("out", "--exit 1@7 --exit-code 3 --always"), "-f", "--set", "recovery.retries=1", "--set", "recovery.outageWait=0")
 	run, followed, _ := strings.Cut(u.expect(result, 3, "failed"), "\n")
 	u.equal("what was followed", followed, strings.TrimSpace(u.output(run)))
 	u.contains("what was followed", followed, "starting from step 0", "starting from step 5")
