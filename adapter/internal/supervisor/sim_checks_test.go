@@ -33,7 +33,8 @@ func (s *sim) checkStart(t *simTask) {
 func (s *sim) cancelWasForgotten() bool {
 	return !s.store.marked && slices.ContainsFunc(s.jobs, func(j *simJob) bool {
 		recorded := s.store.records[j.turn]
-		return j.finalState == "CANCELLED" && j.report(s.accounting) == nil &&
+		cancelled := j.finalState == "CANCELLED" || j.Restarts > 0 && j.State == "CANCELLED"
+		return cancelled && j.report(s.accounting) == nil &&
 			recorded != nil && recorded.Ending != nil && recorded.Ending.Reason != record.Cancelled
 	})
 }
