@@ -29,7 +29,8 @@ func (c Config) Prolog() Prolog {
 	return Prolog{OnNodes: true, Requeues: noHold}
 }
 
-// PrologFailure is a node that Slurm has drained because its Prolog failed.
+// PrologFailure is a node that Slurm has drained because its Prolog failed. Node is empty if only the job's exit code
+// tells of the failure.
 type PrologFailure struct {
 	Node string    `json:"node"`
 	Time time.Time `json:"time"`
@@ -79,6 +80,10 @@ func (p *PrologInquiry) Examine(ctx context.Context, job *Job) {
 		p.asked = time.Now()
 	}
 	failure := job.LatestIn(p.failures)
+	// The node may have been put back since. A sweep is not asked about, since that would take a call for each point.
+	if failure == nil && ArrayID(job.ID) == job.ID && p.Client.exitCode(ctx, job.ID) == prologExitCode {
+		failure = &PrologFailure{Time: job.End}
+	}
 	if failure == nil {
 		return
 	}
@@ -87,6 +92,20 @@ func (p *PrologInquiry) Examine(ctx context.Context, job *Job) {
 		return
 	}
 	job.FailedProlog = failure
+}
+
+// prologExitCode is how Slurm prints the error number that it keeps as the exit code of a job whose Prolog has failed.
+const prologExitCode = "0:54"
+
+// exitCode returns a job's exit code and signal from the controller, or else from accounting, or "".
+func (c Client) exitCode(ctx context.Context, id string) string {
+	if out, err := c.run(ctx, "scontrol", "-o", "show", "job", id); err == nil {
+		return keyValues(out)["ExitCode"]
+	}
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	out, _ := c.run(ctx, "sacct", "-n", "-P", "-X", "-j", id, "-o", "ExitCode")
+	return strings.TrimSpace(out)
 }
 
 // Accounted returns accounting's row for a job that Slurm has just ended, or nil if there is none within a few

@@ -45,7 +45,7 @@ func (p place) queue(jobs ...string) {
 	text := ""
 	for _, job := range jobs {
 		f := strings.Fields(job)
-		text += strings.Join([]string{f[0], f[0], "N/A", f[1], "None", "", "batch", "0", "0", "0", f[2], "\n"}, "|")
+		text += strings.Join([]string{f[0], f[0], "N/A", f[1], "None", "", "batch", "0", "0", "0", "0", f[2], "\n"}, "|")
 	}
 	p.must(os.WriteFile(filepath.Join(p.tools, "queue"), []byte(text), 0o600))
 }

@@ -91,8 +91,12 @@ func NextRequeueStep(restarts int, report *slurm.Job) RequeueStep {
 func prologEnding(report *slurm.Job) *record.Ending {
 	node := report.FailedProlog.Node
 	ending := Describe(record.NodeLost, report.ID, report.End)
-	ending.Message = "Slurm job " + report.ID + " ended because the Prolog failed on node " + node
-	ending.Cause, ending.BadNodes = record.PrologFailed, []string{node}
+	ending.Cause, ending.Message = record.PrologFailed, "Slurm job "+report.ID+" ended because the Prolog failed on "
+	if node == "" {
+		ending.Message += "one of its nodes"
+	} else {
+		ending.Message, ending.BadNodes = ending.Message+"node "+node, []string{node}
+	}
 	return ending
 }
 
