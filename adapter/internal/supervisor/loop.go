@@ -172,7 +172,7 @@ func (l *loop) check() phase {
 // awaitEarlierWorkers takes the work over: from here on the job counts against recovery.maxJobs, and has a standby.
 func (l *loop) awaitEarlierWorkers() phase {
 	l.job.Worked, l.job.Phase = true, "setup"
-	l.commit(commitPatience)
+	l.commit(diskPatience) // without this record, the next job would not wait for this one's workers
 	l.standby.wanted = recovery.NeedsStandby(l.work.Recovery, l.history())
 	l.fence.lease = watch.NewLease(l.work.Recovery.Lease, time.Now())
 	jobEnding := l.shutdown.begun.Done()

@@ -319,10 +319,10 @@ func (m simSlurm) QueueStandby(context.Context, []string, []string) (queued even
 			queued.Err = &slurm.Refusal{Command: "sbatch", Stderr: "QOSMaxSubmitJobPerUserLimit"}
 		case s.cluster.timeOuts > 0:
 			s.cluster.timeOuts--
-			s.submit(m.turn.Next(), m.simJob)
+			s.submit(m.turn.Next(), s.job(m.ID))
 			queued.Err = fmt.Errorf("%w; %w", slurm.ErrUnreachable, slurm.ErrUncertain)
 		default:
-			queued.Job = s.submit(m.turn.Next(), m.simJob).ID
+			queued.Job = s.submit(m.turn.Next(), s.job(m.ID)).ID
 		}
 	})
 	if err != nil {

@@ -132,14 +132,6 @@ var prologCases = []siteCase{
 		s.AssertClean()
 		s.ends(75, status.Cancelled)
 	}},
-	{"the node is put back before the backup starts", func(s *scene) {
-		s.FailProlog("node1")
-		s.submit("resources: {nodes: 3}\nrecovery: {maxJobs: 2}\ncommand: srun true")
-		s.Eventually("the node is drained", func() bool { return strings.Contains(s.MustRun("sinfo", "-R"), "Prolog") })
-		s.Undrain("node1")
-		s.MustRun("dispatch", "wait", s.run)
-		s.contains("the output", s.log(), "the Prolog failed on")
-	}},
 	{"without a further job, status names the Prolog", func(s *scene) {
 		s.FailProlog("node1")
 		s.submit("command: 'true'")
@@ -186,6 +178,14 @@ var firstStepCases = []siteCase{
 }
 
 var allocationCases = []siteCase{
+	{"the node is put back before the backup starts", func(s *scene) {
+		s.FailProlog("node1")
+		s.submit("resources: {nodes: 3}\nrecovery: {maxJobs: 2}\ncommand: srun true")
+		s.Eventually("the node is drained", func() bool { return strings.Contains(s.MustRun("sinfo", "-R"), "Prolog") })
+		s.Undrain("node1")
+		s.MustRun("dispatch", "wait", s.run)
+		s.contains("the output", s.log(), "the Prolog failed on")
+	}},
 	firstJobFails("node2"),
 	{"a user's scancel is final although the Prolog then fails", func(s *scene) {
 		s.DelayProlog("node2", 4*time.Second)
