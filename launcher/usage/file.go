@@ -3,6 +3,7 @@
 package usage
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -108,5 +109,15 @@ func write(path string, file *File) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(text, '\n'), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = pending.Cleanup() }() // after the rename there is nothing to remove
+	// The file is not synced, since a restart waits for the last write, and samples are not worth that.
+	_, err = pending.Write(append(text, '\n'))
+	if err = cmp.Or(err, pending.Close()); err != nil {
+		return err
+	}
+	return os.Rename(pending.Name(), path)
 }
