@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -32,6 +33,9 @@ func conform(t *testing.T, start cluster.Start) {
 	parts.Wait()
 }
 
+// waitNotice is what srun prints if the controller has yet to hear that the step before has ended. That is a race in Slurm.
+var waitNotice = regexp.MustCompile(`(?m)^srun: (Job J step creation (temporarily|still) disabled, retrying.*|Step created for job J)\n`)
+
 func cases(t *testing.T, start cluster.Start) {
 	// The ids are high so that a case can hide them and no other number.
 	c := start(t, cluster.Options{KillWait: 2 * time.Second, SlurmdTimeout: 300 * time.Second, Conf: []string{"FirstJobId=70000"}})
@@ -52,6 +56,7 @@ func cases(t *testing.T, start cluster.Start) {
 				if err != nil {
 					t.Fatalf("%v, after printing:\n%s", err, got)
 				}
+				got = waitNotice.ReplaceAll(got, nil)
 				if *update && c.IsReal() {
 					if err := os.WriteFile(path, []byte(script+"\nexit\n"+string(got)), 0o644); err != nil {
 						t.Fatal(err)
