@@ -73,7 +73,7 @@ func (s *Stream) read() {
 	buffer := make([]byte, 16<<10)
 	for hurried := 0; ; {
 		began := time.Now()
-		n, err := s.pipe.Read(buffer)
+		n, err := readPipe(s.pipe, buffer)
 		if hurried++; time.Since(began) > time.Millisecond {
 			hurried = 0
 		}
