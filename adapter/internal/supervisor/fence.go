@@ -49,7 +49,9 @@ func (l *loop) tendFence() {
 	if now.Sub(f.lastRenewed) > 2*interval && !l.view.asking() {
 		l.ask()
 	}
-	if f.lease.Expired(now) && l.standby.mayExist() {
+	// A job that may be requeued is its own successor.
+	successorMayStart := l.standby.mayExist() || l.requeue.allowed || l.requeue.busy
+	if f.lease.Expired(now) && successorMayStart {
 		l.fenceOff("was cut off from both Slurm and the file system")
 	}
 }

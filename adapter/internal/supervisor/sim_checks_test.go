@@ -173,6 +173,9 @@ func (s *sim) checkFinal(jobs []record.Job) {
 
 // standbyFailed reports that the job's standby could not be queued, or met a fault before it had a record.
 func (s *sim) standbyFailed(j *simJob) bool {
+	if claimed := s.store.records[j.turn.Next()]; claimed != nil && claimed.Version == 0 {
+		return slices.ContainsFunc(s.jobs, func(next *simJob) bool { return next != j && len(next.causes) > 0 })
+	}
 	i := slices.IndexFunc(s.jobs, func(next *simJob) bool { return next.turn == j.turn.Next() })
 	if i < 0 {
 		standby := s.store.records[j.turn].Standby

@@ -102,3 +102,13 @@ func TestASuspensionPastTheOldLimitDoesNotNeedAQuickAnswer(t *testing.T) {
 		t.Error(s.story())
 	}
 }
+
+func TestAJobThatIsItsOwnSuccessorStopsWhenItIsCutOff(t *testing.T) {
+	refused := func(s *sim) {
+		s.cluster.refusesUntil, s.slurmdTimeout, s.needed, s.work.Recovery.MaxJobs = time.Now().Add(time.Hour), 15*time.Second, 5*time.Minute, 5
+	}
+	// scripted fails if two attempts are alive at once.
+	if s := scripted(t, refused, at(30, "the batch node is cut off from the disk too", 200)); len(s.attempts) != 2 {
+		t.Error(s.story())
+	}
+}
