@@ -10,20 +10,16 @@ import (
 
 // repeated is a flag's value that remembers all that it was given. Context.String and Int return the last.
 type repeated struct {
-	number bool
+	// normal, if set, checks a value and returns its one spelling.
+	normal func(text string) (string, error)
 	values []string
 }
 
-func (r *repeated) Set(text string) error {
-	if r.number {
-		// The library would read 010 as 8.
-		n, err := strconv.ParseInt(text, 10, 0)
-		if err != nil {
-			if n, err = strconv.ParseInt(text, 0, 0); err != nil {
-				return errors.New("not a whole number")
-			}
+func (r *repeated) Set(text string) (err error) {
+	if r.normal != nil {
+		if text, err = r.normal(text); err != nil {
+			return err
 		}
-		text = strconv.FormatInt(n, 10)
 	}
 	r.values = append(slices.DeleteFunc(r.values, func(value string) bool { return value == text }), text)
 	return nil
@@ -37,7 +33,18 @@ func (r *repeated) String() string {
 }
 
 func numberFlag(name, usage, unset string, aliases ...string) cli.Flag {
-	return &cli.GenericFlag{Name: name, Usage: usage, DefaultText: unset, Aliases: aliases, Value: &repeated{number: true}}
+	return &cli.GenericFlag{Name: name, Usage: usage, DefaultText: unset, Aliases: aliases, Value: &repeated{normal: normalNumber}}
+}
+
+// normalNumber writes a number in decimal, since the library would read 010 as 8.
+func normalNumber(text string) (string, error) {
+	n, err := strconv.ParseInt(text, 10, 0)
+	if err != nil {
+		if n, err = strconv.ParseInt(text, 0, 0); err != nil {
+			return "", errors.New("not a whole number")
+		}
+	}
+	return strconv.FormatInt(n, 10), nil
 }
 
 // given returns the different values of a repeated flag.

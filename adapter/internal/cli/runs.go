@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,11 +13,14 @@ import (
 	"dispatch-slurm/adapter/internal/run/status"
 )
 
-// unitFlags are the flags with which a command addresses one stage or one point of a run.
+// unitFlags are the flags with which a command addresses one stage or some points of a run.
 func unitFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.GenericFlag{Name: "stage", Usage: "only the stage `NAME`", Value: &repeated{}},
-		numberFlag("point", "only the sweep point with the index `N`", "all", "index"),
+		&cli.GenericFlag{
+			Name: "point", Aliases: []string{"index"}, Usage: "only these `POINTS` of a sweep: 3, or 1,3-7, or lr=1e-3,seed=0",
+			DefaultText: "all", Value: &repeated{normal: normalPoints},
+		},
 	}
 }
 
@@ -75,56 +77,43 @@ func runParts(c *cli.Context, name string) (*record.Run, []record.Selection, err
 	} else if element != (record.Selection{}) && (c.IsSet("stage") || c.IsSet("point")) {
 		return nil, nil, exit.Usagef("%s is one point already; leave out --stage and --point, or name the run %s", name, run.ID)
 	}
-	parts := combine([]record.Selection{element}, given(c, "stage"), func(s *record.Selection, stage string) { s.Stage = &stage })
-	parts = combine(parts, given(c, "point"), func(s *record.Selection, point string) {
-		index, _ := strconv.Atoi(point) // the flag has checked it
-		s.Index = &index
-	})
-	for _, part := range parts {
-		if err := checkSelection(run, part); err != nil {
-			return nil, nil, err
+	parts := []record.Selection{element}
+	if stages := given(c, "stage"); len(stages) > 0 {
+		parts = nil
+		for _, stage := range stages {
+			if err := checkStage(run, stage); err != nil {
+				return nil, nil, err
+			}
+			parts = append(parts, record.Selection{Stage: &stage})
 		}
 	}
-	return run, parts, nil
-}
-
-// combine narrows each part by each of a flag's values, if it has any.
-func combine(parts []record.Selection, values []string, narrow func(*record.Selection, string)) []record.Selection {
-	if len(values) == 0 {
-		return parts
+	if len(given(c, "point")) == 0 {
+		return run, parts, nil
 	}
 	var narrowed []record.Selection
 	for _, part := range parts {
-		for _, value := range values {
-			narrow(&part, value)
-			narrowed = append(narrowed, part)
+		for _, points := range given(c, "point") {
+			selection, err := selectPoints(run, part.Stage, points)
+			if err != nil {
+				return nil, nil, err
+			}
+			narrowed = append(narrowed, selection)
 		}
 	}
-	return narrowed
+	return run, narrowed, nil
 }
 
-func checkSelection(run *record.Run, selection record.Selection) error {
-	stages := run.Stages
-	if selection.Stage != nil {
-		stage := run.Stage(*selection.Stage)
-		if stage == nil && stages[0].Name == "" {
-			return exit.Usagef("%s has no stages", run.ID)
-		} else if stage == nil {
-			var names []string
-			for _, stage := range stages {
-				names = append(names, stage.Name)
-			}
-			return exit.Usagef("%s has no stage %q; it has %s", run.ID, *selection.Stage, strings.Join(names, ", "))
-		}
-		stages = []record.Stage{*stage}
+func checkStage(run *record.Run, name string) error {
+	if run.Stage(name) != nil {
+		return nil
+	} else if run.Stages[0].Name == "" {
+		return exit.Usagef("%s has no stages", run.ID)
 	}
-	if selection.Index != nil {
-		largest := slices.MaxFunc(stages, func(a, b record.Stage) int { return a.Sweep.Size() - b.Sweep.Size() })
-		if size := largest.Sweep.Size(); *selection.Index < 0 || *selection.Index >= size {
-			return exit.Usagef("%s has no point %d; its points are 0 to %d", run.ID, *selection.Index, size-1)
-		}
+	var names []string
+	for _, stage := range run.Stages {
+		names = append(names, stage.Name)
 	}
-	return nil
+	return exit.Usagef("%s has no stage %q; it has %s", run.ID, name, strings.Join(names, ", "))
 }
 
 // partNames puts parts of a run into words, as in "point 1, point 2 of sweep-k3f9ab".
@@ -137,6 +126,8 @@ func partNames(run *record.Run, parts ...record.Selection) string {
 		}
 		if part.Index != nil {
 			words = append(words, "point", strconv.Itoa(*part.Index))
+		} else if part.Points != nil {
+			words = append(words, "points", part.Points.Text)
 		}
 		if words == nil {
 			return run.ID

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -76,9 +77,9 @@ func shellForFile(c *cli.Context, argv []string) error {
 	if err != nil {
 		return err
 	}
-	index := c.Int("point")
-	if size := stage.Work.Sweep.Size(); index < 0 || index >= size {
-		return exit.Usagef("the job has no point %d; its points are 0 to %d", index, size-1)
+	index, err := onePoint(stage.Work.Sweep, cmp.Or(c.String("point"), "0"))
+	if err != nil {
+		return err
 	}
 	home, err := record.DefaultHome()
 	if err != nil {

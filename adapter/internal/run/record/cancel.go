@@ -27,6 +27,12 @@ func (r *Run) MarkCancelled(round int, selection Selection, skipped ...Key) erro
 		for _, stage := range r.Stages {
 			switch {
 			case !r.picksStage(selection, stage.Name):
+			case selection.Points != nil:
+				for key := range selection.Points.Keys {
+					if key.Stage == stage.Name {
+						names = append(names, "cancel."+key.String())
+					}
+				}
 			case selection.Index == nil:
 				names = append(names, "cancel."+FileName(stage.Name))
 			default:

@@ -153,11 +153,19 @@ func (r *Run) Observe(round *Round, jobs map[string]slurm.Job) error {
 type Selection struct {
 	Stage *string
 	Index *int
+	// Points stands in place of Index where several points are meant.
+	Points *Points
+}
+
+// Points is a set of units, with the words by which the user picked them.
+type Points struct {
+	Text string
+	Keys map[Key]bool
 }
 
 // Picks reports whether a selection covers the unit.
 func (r *Run) Picks(s Selection, key Key) bool {
-	return r.picksStage(s, key.Stage) && (s.Index == nil || *s.Index == key.Index)
+	return r.picksStage(s, key.Stage) && (s.Index == nil || *s.Index == key.Index) && (s.Points == nil || s.Points.Keys[key])
 }
 
 // picksStage keeps a point's number away from the stages that have no sweep, unless one is named or none has.
@@ -167,7 +175,7 @@ func (r *Run) picksStage(s Selection, name string) bool {
 		return *s.Stage == name
 	}
 	swept := func(stage Stage) bool { return len(stage.Sweep) > 0 }
-	return s.Index == nil || !slices.ContainsFunc(r.Stages, swept) ||
+	return s.Index == nil && s.Points == nil || !slices.ContainsFunc(r.Stages, swept) ||
 		slices.ContainsFunc(r.Stages, func(stage Stage) bool { return stage.Name == name && swept(stage) })
 }
 
