@@ -251,6 +251,12 @@ func (c Client) SignalSteps(ctx context.Context, id, signal string) error {
 	return err
 }
 
+// SignalBatch sends a signal, named without SIG, to the batch steps of jobs.
+func (c Client) SignalBatch(ctx context.Context, signal string, ids ...string) error {
+	_, err := c.run(ctx, "scancel", append([]string{"--batch", "--signal=" + signal}, ids...)...)
+	return err
+}
+
 // Update changes a job. A setting is NAME=value, as scontrol takes it.
 func (c Client) Update(ctx context.Context, id string, settings ...string) error {
 	_, err := c.run(ctx, "scontrol", append([]string{"update", "JobId=" + id}, settings...)...)

@@ -58,9 +58,10 @@ func (l *loop) tendFence() {
 
 func (l *loop) startLook() {
 	l.fence.started++
-	seen := event.DiskSeen{Look: l.fence.started, Began: time.Now()}
+	look, began := l.fence.started, time.Now()
 	l.background(func(w *world) event.Event {
-		seen.Turns, seen.Cancelled = w.disk.Look()
+		seen := w.disk.Look()
+		seen.Look, seen.Began = look, began
 		return seen
 	})
 }
@@ -86,6 +87,7 @@ func (l *loop) diskSeen(e event.DiskSeen) {
 		l.end(e.Cancelled)
 		l.stopAt(time.Now().Add(markerDelay), recovery.StopOrder{Grace: l.own.AfterTerm().Grace})
 	}
+	l.requested(e.Requests)
 }
 
 func (f *fence) renew(from time.Time) {

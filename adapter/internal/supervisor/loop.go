@@ -54,6 +54,8 @@ type loop struct {
 	requeue  requeue
 	attempt  *attempt // nil between attempts
 	lost     []string // nodes that the watchers have given up on
+	// heard are the user's requests that have been seen.
+	heard []record.Request
 
 	decision recovery.Decision
 	// final is the unit's outcome, or nil if a later job goes on.

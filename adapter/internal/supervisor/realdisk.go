@@ -10,6 +10,7 @@ import (
 	"dispatch-slurm/adapter/internal/run/badnodes"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/joblog"
 )
 
@@ -58,13 +59,13 @@ func (r *realDisk) Write(job record.Job, awaited bool) error {
 	return err
 }
 
-func (r *realDisk) Look() (turns []record.Turn, cancelled *record.Ending) {
-	turns, _ = r.run.Turns(r.key) // a list without this job's turn counts for nothing
+func (r *realDisk) Look() (seen event.DiskSeen) {
+	seen.Turns, seen.Requests, _ = r.run.TurnsAndRequests(r.key, r.turn) // a list without this job's turn counts for nothing
 	if r.run.Cancelled(r.turn.Round, r.key) {
 		round, _ := r.run.Round(r.turn.Round) // it only chooses the words
-		cancelled = status.CancelledIn(round, time.Now())
+		seen.Cancelled = status.CancelledIn(round, time.Now())
 	}
-	return turns, cancelled
+	return seen
 }
 
 func (r *realDisk) RememberBadNodes(ending *record.Ending) error {

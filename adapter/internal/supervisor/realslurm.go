@@ -59,10 +59,12 @@ func (r *realSlurm) prologMayHaveFailed() bool {
 }
 
 // Cancel takes the standby's backup first, or the standby's end would start it.
-func (r *realSlurm) Cancel(ctx context.Context, id string) error {
+func (r *realSlurm) Cancel(ctx context.Context, id string, evenIfStarted bool) error {
 	queue.CancelBackup(ctx, r.run, r.round.Site, r.key, r.turn.Next(), r.id)
 	if job, err := r.Job(ctx, id); job == nil {
 		return err
+	} else if job.Running() && !evenIfStarted {
+		return errStarted
 	}
 	return r.client.Cancel(ctx, id)
 }

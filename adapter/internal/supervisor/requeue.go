@@ -129,7 +129,7 @@ func (l *loop) settleRequeue() {
 		l.do(func(w *world) {
 			_ = w.slurm.AllowRequeue(w.ctx, false)
 			if job, _ := w.slurm.Job(w.ctx, w.own.ID); recovery.Requeued(w.own.Restarts, job) && !job.Running() {
-				_ = w.slurm.Cancel(w.ctx, w.own.ID)
+				_ = w.slurm.Cancel(w.ctx, w.own.ID, true)
 			}
 		})
 	}
@@ -177,6 +177,6 @@ func (l *loop) replaceOwnStandby() {
 		l.standby.id = id
 		l.recordStandby(record.Standby{Job: id})
 	case report.Pending():
-		l.do(func(w *world) { _ = w.slurm.Cancel(w.ctx, id) })
+		l.do(func(w *world) { _ = w.slurm.Cancel(w.ctx, id, false) })
 	}
 }

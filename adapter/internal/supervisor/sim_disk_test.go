@@ -9,11 +9,13 @@ import (
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/adapter/internal/supervisor/event"
 )
 
 // simStore is the unit's folder. A turn that is claimed and not yet written has an empty record.
 type simStore struct {
 	records               map[record.Turn]*record.Job
+	requests              map[record.Turn][]record.Request
 	marked                bool
 	hangsUntil, fullUntil time.Time
 }
@@ -109,12 +111,12 @@ func (d simDisk) Write(job record.Job, awaited bool) (err error) {
 	return err
 }
 
-func (d simDisk) Look() (turns []record.Turn, cancelled *record.Ending) {
+func (d simDisk) Look() (seen event.DiskSeen) {
 	d.access("look", func() {
-		turns = d.s.store.turns()
+		seen.Turns, seen.Requests = d.s.store.turns(), slices.Clone(d.s.store.requests[d.turn])
 		if d.s.store.marked {
-			cancelled = status.CancelledIn(nil, time.Now())
+			seen.Cancelled = status.CancelledIn(nil, time.Now())
 		}
 	})
-	return turns, cancelled
+	return seen
 }

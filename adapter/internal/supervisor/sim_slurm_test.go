@@ -307,7 +307,12 @@ func (m simSlurm) LastReport(_ context.Context, id string) (job *slurm.Job, err 
 
 func (m simSlurm) Probe(context.Context, string) error { return m.request("srun", func() {}) }
 
-func (m simSlurm) Cancel(_ context.Context, id string) error {
+func (m simSlurm) Cancel(ctx context.Context, id string, evenIfStarted bool) error {
+	if job, err := m.Job(ctx, id); job == nil {
+		return err
+	} else if job.Running() && !evenIfStarted {
+		return errStarted
+	}
 	return m.request("scancel", func() { m.s.job(id).terminate("CANCELLED", "", record.Cancelled) })
 }
 

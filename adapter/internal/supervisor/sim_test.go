@@ -150,7 +150,7 @@ func newSim(seed int) *sim {
 func simulate(t *testing.T, s *sim) *sim {
 	synctest.Test(t, func(*testing.T) {
 		s.began, s.over = time.Now(), make(chan struct{})
-		s.store.records = map[record.Turn]*record.Job{}
+		s.store.records, s.store.requests = map[record.Turn]*record.Job{}, map[record.Turn][]record.Request{}
 		s.locked(func() {
 			s.submit(record.Turn{Round: 1, Number: 1}, nil)
 			for _, fault := range s.faults {

@@ -16,6 +16,8 @@ import (
 
 const firstStandbyDelay = 15 * time.Second
 
+var errStarted = errors.New("the job has started")
+
 // standby is the Slurm job that follows this one. One call at a time queues or cancels it, so that a cancel finds a
 // job that was being queued.
 type standby struct {
@@ -111,13 +113,15 @@ func (l *loop) dropStandby() { l.standby.dropped, l.standby.cancelDue = true, tr
 func (l *loop) cancelStandby() {
 	l.standby.busy = true
 	id, next := l.standby.id, l.job.Turn.Next()
+	evenIfStarted := l.job.Ending != nil && l.job.Ending.Reason == record.Cancelled
 	l.background(func(w *world) event.Event {
 		if id == "" {
 			id, _ = w.slurm.FindStandby(w.ctx)
 		}
-		// One that has started already, as it does when Slurm has lost this node, decides for itself.
-		turns, _ := w.disk.Look()
-		return event.StandbyCancelled{Gone: id != "" && !slices.Contains(turns, next) && w.slurm.Cancel(w.ctx, id) == nil}
+		// One that has started already, as it does when Slurm has lost this node, decides for itself. It would take
+		// this for the user's cancel.
+		claimed := slices.Contains(w.disk.Look().Turns, next)
+		return event.StandbyCancelled{Gone: id != "" && !claimed && w.slurm.Cancel(w.ctx, id, evenIfStarted) == nil}
 	})
 }
 

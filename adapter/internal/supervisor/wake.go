@@ -159,6 +159,7 @@ func (l *loop) predecessorLeftWork() bool {
 		l.final = decision.Final()
 		return false
 	}
+	l.job.GivenUpBefore = decision.GiveUpNode
 	if recorded == nil || recorded.Reason == record.Unknown {
 		l.logf("%s; %s", before.Message, decision.Why)
 	}

@@ -41,7 +41,8 @@ type controller interface {
 	LastReport(ctx context.Context, id string) (*slurm.Job, error)
 	// Probe runs a step that does nothing.
 	Probe(ctx context.Context, node string) error
-	Cancel(ctx context.Context, id string) error
+	// Cancel fails with errStarted for a job that is running, unless evenIfStarted.
+	Cancel(ctx context.Context, id string, evenIfStarted bool) error
 
 	// QueueStandby submits the unit's next job, to start after this one and the others named.
 	QueueStandby(ctx context.Context, after, avoid []string) event.StandbyQueued
@@ -92,8 +93,8 @@ type disk interface {
 	ReleaseTurn() error
 	// Write stores this job's record. One that is awaited may use room that has been set aside.
 	Write(job record.Job, awaited bool) error
-	// Look lists the turns that have been claimed, and returns the unit's outcome if it has been marked as cancelled.
-	Look() (turns []record.Turn, cancelled *record.Ending)
+	// Look lists the turns that have been claimed, and finds what the user has asked for.
+	Look() event.DiskSeen
 	// Shrunk reports whether dispatch shrink has lowered the job's memory.
 	Shrunk() bool
 	RememberBadNodes(*record.Ending) error

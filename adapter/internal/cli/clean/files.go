@@ -24,7 +24,7 @@ const removing = "removing.json"
 // ownFiles are the places in a run's folder where only dispatch writes.
 var ownFiles = []string{
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
-	"units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
+	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
 }
 
 // ownFolders are those that lead there.

@@ -98,6 +98,8 @@ type Job struct {
 	Error  Output `json:"error,omitzero"` // where it is another file
 	// Before is how the job before this one ended. It overrides that job's own Ending.
 	Before *Ending `json:"before,omitempty"`
+	// GivenUpBefore is the GivenUpNode of that job's last attempt, if it died before it could decide.
+	GivenUpBefore string `json:"givenUpBefore,omitempty"`
 	// Replaced is how the Slurm job ended that was to have this turn, and whose backup this one is.
 	Replaced *Ending   `json:"replaced,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
@@ -110,6 +112,8 @@ type Job struct {
 	DeadSpares []string `json:"deadSpares,omitempty"`
 	// Shrunk says that the job has given memory back, so that a new start may not fit into it.
 	Shrunk bool `json:"shrunk,omitempty"`
+	// Served holds the ids of the requests that have been acted on.
+	Served []string `json:"served,omitempty"`
 	// Warnings are faults that did not stop the work.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -249,14 +253,7 @@ func (r *Run) SaveLost(key Key, turn Turn, lost *Lost) error {
 
 // Turns lists the turns that have been claimed, in order.
 func (r *Run) Turns(key Key) ([]Turn, error) {
-	entries, err := Names(r.UnitDir(key))
-	var turns []Turn
-	for _, name := range entries {
-		if turn, ok := ParseTurn(strings.TrimPrefix(name, "job-")); ok {
-			turns = append(turns, turn)
-		}
-	}
-	slices.SortFunc(turns, Turn.Compare)
+	turns, _, err := r.TurnsAndRequests(key, Turn{})
 	return turns, err
 }
 

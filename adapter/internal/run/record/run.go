@@ -31,6 +31,8 @@ type Run struct {
 	Stages   []Stage   `json:"stages"`
 	// Direct says that the script was handed to sbatch by the user, so that it cannot be queued again.
 	Direct bool `json:"direct,omitempty"`
+	// Requests are the kinds of request that Binary acts on.
+	Requests []RequestKind `json:"requests,omitempty"`
 
 	Dir string `json:"-"`
 }
@@ -119,7 +121,7 @@ func RunID(name, suffix string) string {
 // ClaimRun makes the folder of run.ID and sets run.Dir and run.SubmitDir. It fails with fs.ErrExist if
 // the id is taken. The run is not listed before Save.
 func (h Home) ClaimRun(run *Run) error {
-	run.Dir = h.Path("runs", run.ID)
+	run.Dir, run.Requests = h.Path("runs", run.ID), KnownRequests
 	if !run.Direct {
 		run.SubmitDir, _ = syscall.Getwd() // as sbatch finds it, without symbolic links; empty if it is gone
 	}

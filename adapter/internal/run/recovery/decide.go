@@ -246,6 +246,9 @@ func JobsUsed(jobs []record.Job) int {
 func BadNodes(jobs ...record.Job) []string {
 	var nodes []string
 	for _, job := range jobs {
+		if job.GivenUpBefore != "" {
+			nodes = append(nodes, job.GivenUpBefore)
+		}
 		endings := []*record.Ending{job.Before, job.Ending}
 		for _, attempt := range job.Attempts {
 			endings = append(endings, attempt.Ending)

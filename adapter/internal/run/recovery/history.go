@@ -29,6 +29,10 @@ func Settle(jobs []record.Job) []record.Job {
 			job.Attempts = slices.Clone(job.Attempts)
 			job.Attempts[last].Ending = job.Ending
 		}
+		if i+1 < len(jobs) && jobs[i+1].GivenUpBefore != "" {
+			job.Attempts = slices.Clone(job.Attempts)
+			job.Attempts[last].GivenUpNode = jobs[i+1].GivenUpBefore
+		}
 	}
 	return jobs
 }

@@ -38,6 +38,8 @@ type DiskSeen struct {
 	Turns []record.Turn
 	// Cancelled is set if dispatch cancel has marked the unit.
 	Cancelled *record.Ending
+	// Requests are all that the user has left for this job.
+	Requests []record.Request
 }
 
 // RecordWritten says that the job's record has been stored as far as the numbered change, or why not.

@@ -1,0 +1,36 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+
+	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/status"
+)
+
+// Ask leaves a request for the supervisor of each of the units, which must be among the run's Holding.
+func Ask(ctx context.Context, run *status.Run, units []*status.Unit, kind record.RequestKind) ([]record.Request, error) {
+	requests := make([]record.Request, len(units))
+	for i, unit := range units {
+		var err error
+		if requests[i], err = run.Record.Ask(unit.Key(), unit.Jobs[len(unit.Jobs)-1].Turn, kind); err != nil {
+			return nil, fmt.Errorf("cannot leave the request for %s: %w", unit.ID, err)
+		}
+	}
+	Nudge(ctx, run, units)
+	return requests, nil
+}
+
+// Nudge has the supervisors of the units look at the disk now. Without it they do within seconds, so it cannot fail.
+func Nudge(ctx context.Context, run *status.Run, units []*status.Unit) {
+	var ids []string
+	for _, unit := range units {
+		// CONT would wake the supervisor of a job that is suspended.
+		if job := unit.Queued[0]; job.State == "RUNNING" {
+			ids = append(ids, job.ID)
+		}
+	}
+	if len(ids) > 0 {
+		_ = run.Client().SignalBatch(ctx, "CONT", ids...)
+	}
+}
