@@ -205,6 +205,9 @@ type Attempt struct {
 	FailedAlone bool `json:"failedAlone,omitempty"`
 	// GivenUpNode is a node that later attempts do without, since the program kept failing on it.
 	GivenUpNode string `json:"givenUpNode,omitempty"`
+	// Stall is set for as long as the attempt makes no progress, and stays if the attempt ends so.
+	Stall  *Stall `json:"stall,omitempty"`
+	Pauses Pauses `json:"pauses,omitzero"`
 	// Decision says what the supervisor did next, in words.
 	Decision string `json:"decision,omitempty"`
 }

@@ -67,6 +67,7 @@ type Unit struct {
 	// Unprotected says why no standby is queued although one should be.
 	Unprotected *string   `json:"unprotected"`
 	Attempts    []Attempt `json:"attempts"`
+	Stalled     *Stall    `json:"stalled"`
 
 	// Round is the latest that covers the unit.
 	Round int `json:"-"`

@@ -1,0 +1,31 @@
+package status
+
+import (
+	"time"
+
+	"dispatch-slurm/adapter/internal/run/record"
+)
+
+// Stall says that a running unit is making no progress.
+type Stall struct {
+	Since   time.Time `json:"since"`
+	Message string    `json:"message"`
+	Ranks   []int     `json:"ranks"`
+	// Outlook says what dispatch will do if it lasts.
+	Outlook string `json:"outlook"`
+}
+
+// stallOf returns the stall of the attempt that is running, or nil.
+func stallOf(unit *Unit) *Stall {
+	if unit.State != Running || len(unit.Jobs) == 0 {
+		return nil
+	}
+	var last record.Attempt
+	if attempts := unit.Jobs[len(unit.Jobs)-1].Attempts; len(attempts) > 0 {
+		last = attempts[len(attempts)-1]
+	}
+	if last.Stall == nil || last.Ending != nil {
+		return nil
+	}
+	return &Stall{Since: last.Stall.Since, Message: last.Stall.Message, Ranks: append([]int{}, last.Stall.Ranks...), Outlook: last.Stall.Outlook}
+}
