@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"dispatch-slurm/launcher/checkpoint"
-	"dispatch-slurm/launcher/internal/coordinator"
 	"dispatch-slurm/launcher/internal/gpu"
 	"dispatch-slurm/launcher/internal/runner"
 	"dispatch-slurm/launcher/link"
@@ -56,7 +55,7 @@ func Print(options Options) (*Preview, error) {
 	var store *checkpoint.Store
 	var resolution checkpoint.Resolution
 	if config.Checkpoint != nil {
-		request := coordinator.Request(brief, attempt.Job)
+		request := checkpoint.RequestFor(brief, attempt.Job)
 		if request.ReadOnly = true; !how.Independent {
 			request.MinWorldSize = world
 		}

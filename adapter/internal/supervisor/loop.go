@@ -113,6 +113,10 @@ func (l *loop) await(done func() bool) {
 			l.launcherReported(e)
 		case event.LauncherLeft:
 			l.launcherLeft(e)
+		case event.SaveChosen:
+			l.saveChosen(e)
+		case event.SavesPublished:
+			l.savesPublished(e)
 		case event.StepsAsked:
 			l.stepsAsked(e)
 		case event.CommandExited:

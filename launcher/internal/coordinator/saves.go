@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"errors"
 	"time"
 
 	"dispatch-slurm/launcher/checkpoint"
@@ -15,7 +14,6 @@ type saves struct {
 	// stop is nil until the workers start.
 	stop     chan struct{}
 	finished bool
-	failure  string // the latest error, so that it is told once
 }
 
 func (c *coordinator) openSaves() (s *saves, err error) {
@@ -26,21 +24,12 @@ func (c *coordinator) openSaves() (s *saves, err error) {
 	return s, err
 }
 
-// resolve blocks. It tries again for a few seconds when the file system gives no answer.
+// resolve blocks.
 func (s *saves) resolve(request checkpoint.Request) (resolution checkpoint.Resolution, err error) {
-	if s.store == nil {
-		return resolution, nil
+	if s.store != nil {
+		resolution, s.watcher, err = s.store.Begin(request)
 	}
-	for pause := time.Second / 2; ; pause *= 2 {
-		if resolution, err = s.store.Resolve(request); err == nil {
-			s.watcher = s.store.Watch(resolution)
-			return resolution, nil
-		}
-		if _, unusable := errors.AsType[*checkpoint.UnusableError](err); unusable || pause > 2*time.Second {
-			return resolution, err
-		}
-		time.Sleep(pause)
-	}
+	return resolution, err
 }
 
 func (s *saves) watch() {
@@ -49,19 +38,8 @@ func (s *saves) watch() {
 	}
 	s.stop = make(chan struct{})
 	go func() {
-		ticks := time.NewTicker(min(time.Second, s.c.beat()))
-		defer ticks.Stop()
-		for {
-			select {
-			case <-ticks.C:
-				update, err := s.watcher.Poll()
-				s.c.post(func() { s.record(update, err) })
-			case <-s.stop:
-				update, err := s.watcher.Finish()
-				s.c.post(func() { s.record(update, err); s.finished = true })
-				return
-			}
-		}
+		s.watcher.Run(min(time.Second, s.c.beat()), s.stop, func(update checkpoint.Update) { s.c.post(func() { s.record(update) }) })
+		s.c.post(func() { s.finished = true })
 	}()
 }
 
@@ -73,12 +51,8 @@ func (s *saves) finish() (done func() bool) {
 	return func() bool { return s.stop == nil || s.finished }
 }
 
-func (s *saves) record(update checkpoint.Update, err error) {
+func (s *saves) record(update checkpoint.Update) {
 	c := s.c
-	if err != nil && err.Error() != s.failure {
-		s.failure = err.Error()
-		c.Note(s.failure + "; training goes on")
-	}
 	for _, warning := range update.Warnings {
 		c.Note(warning)
 	}

@@ -26,7 +26,7 @@ func (c *coordinator) resolve() {
 		n.place.First, n.place.Count, n.place.Devices, n.place.CPUs = c.progress.WorldSize, count, n.ready.Devices, n.ready.CPUs
 		c.progress.WorldSize += count
 	}
-	request := Request(c.Brief, c.Job)
+	request := checkpoint.RequestFor(c.Brief, c.Job)
 	if !c.runner.Independent {
 		request.WorldSize = c.progress.WorldSize
 	}
@@ -41,22 +41,14 @@ func (c *coordinator) resolve() {
 	}()
 }
 
-// Request returns what a brief says about the checkpoint to resume from.
-func Request(brief link.Brief, job string) checkpoint.Request {
-	return checkpoint.Request{Avoid: brief.Avoid, Saved: brief.Saved, OwnSince: brief.OwnSince, Restarts: brief.Restarts, Job: job}
-}
-
 // Work returns what every node runs, less the shape and address of the world.
 func (a Attempt) Work(store *checkpoint.Store, resolution checkpoint.Resolution) runner.Job {
 	train := a.Config.Train
 	job := runner.Job{
 		Runner: train.Runner, Wrap: a.Brief.Wrap, Attempt: a.ID, Restarts: a.Brief.Restarts, Grace: a.Config.Signal.Grace,
 		Payload: runner.Payload(train.Command.Argv, train.Command.Bash, slices.Concat(a.Brief.Args, resolution.Args)),
-		Env:     []string{"DISPATCH_RESUME=", "DISPATCH_ATTEMPT=" + a.ID},
+		Env:     []string{resolution.Variable(), "DISPATCH_ATTEMPT=" + a.ID},
 		Nodes:   len(a.Brief.Nodes),
-	}
-	if resolution.Checkpoint != nil {
-		job.Env[0] += resolution.Checkpoint.Path
 	}
 	if store != nil {
 		job.Env = append(job.Env, store.Environment()...)
@@ -69,11 +61,8 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 		return
 	}
 	c.progress.Skipped = resolution.Skipped
-	for _, skipped := range resolution.Skipped {
-		c.Note(fmt.Sprintf("skipped %s: %s", skipped.Path, skipped.Reason))
-	}
-	for _, warning := range resolution.Warnings {
-		c.Note(warning)
+	for _, note := range resolution.Notes() {
+		c.Note(note)
 	}
 	if _, unusable := errors.AsType[*checkpoint.UnusableError](err); unusable {
 		c.problem("", wire.Problem{Reason: link.BadConfig, Code: codeUsage, Message: err.Error()})
@@ -82,9 +71,7 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 		c.problem("", wire.Problem{Reason: link.WorkerFailed, Code: 1, Message: err.Error()})
 		return
 	}
-	if c.progress.ResumedFrom = resolution.Checkpoint; resolution.Checkpoint != nil {
-		c.Note("resuming from " + resolution.Checkpoint.Path)
-	}
+	c.progress.ResumedFrom = resolution.Checkpoint
 	if len(resolution.Args) > 0 && runner.DropsResume(c.Config.Train.Command.Bash) {
 		c.Note(`warning: train.command uses neither "$@" nor $DISPATCH_RESUME, so the program is not told to resume; add "$@" after its arguments`)
 	}

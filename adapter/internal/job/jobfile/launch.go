@@ -166,6 +166,7 @@ func (s *stageLoader) loadLaunch(asked allocation) {
 		}
 	})
 	if s.launch.Kind == yamlfile.Mapping {
+		s.handDownCheckpoint()
 		s.handDown([]string{"signal", "name"}, []string{"signal", "name"})
 		s.handDown([]string{"signal", "grace"}, []string{"signal", "grace"})
 		s.handDown([]string{"recovery", "lease"}, []string{"train", "lease"})

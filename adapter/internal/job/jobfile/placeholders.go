@@ -190,7 +190,7 @@ func (s *stageLoader) checkTexts() {
 func (l *loader) checkOwnPaths(stages []*stageLoader) {
 	roots := map[string]owner{}
 	for _, s := range stages {
-		s.claim(s.launch.Get("checkpoint", "root"), "checkpoint root", roots)
+		s.claim(s.checkpointSection().Get("root"), "checkpoint root", roots)
 		s.claim(s.tree.Get("recovery", "doneFile"), "doneFile", map[string]owner{})
 	}
 }
@@ -232,6 +232,9 @@ func (s *stageLoader) claim(n *yamlfile.Node, what string, owners map[string]own
 		case first.stage == s:
 			s.report.Errorf(n.Position, "points %d and %d of the sweep share the %s %s; give each its own, as in %q",
 				first.index, index, what, path, filepath.Join(n.Text, "{{index}}"))
+		case n.Position == s.root.Get("checkpoint", "root").At():
+			s.report.Errorf(n.Position, "stages %s and %s share the %s %s; move checkpoint into the stage that trains",
+				first.stage.Name, s.Name, what, path)
 		default:
 			s.report.Errorf(n.Position, "stages %s and %s share the %s %s; give each its own, with a placeholder that the stage's vars set",
 				first.stage.Name, s.Name, what, path)

@@ -59,6 +59,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	asked := s.loadOptions()
 	s.loadCommand(asked)
 	s.loadLaunch(asked)
+	s.loadCheckpoint()
 	s.loadRecovery()
 	s.loadContainer(asked)
 	s.checkTexts()

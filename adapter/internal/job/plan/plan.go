@@ -78,9 +78,11 @@ type Work struct {
 	// Steps run group after group, and the steps of one group side by side.
 	Steps [][]Step
 	// Launch is the launch document as YAML, or empty.
-	Launch    string
-	Container *Container
-	Recovery  Recovery
+	Launch string
+	// Checkpoint is a YAML document with the checkpoint section of a job that has no Launch, or empty.
+	Checkpoint string
+	Container  *Container
+	Recovery   Recovery
 	// Signal comes from the launch document or the job file, and its grace fits the time limit.
 	Signal launchfile.Signal
 }
@@ -99,7 +101,7 @@ type Recovery struct {
 	DoneFile       string        `json:"doneFile,omitempty"`
 	Lease          time.Duration `json:"lease"`                 // recovery.lease or train.lease; 20s by default
 	HangTimeout    time.Duration `json:"hangTimeout,omitempty"` // for commands other than launch
-	Checkpoints    bool          `json:"checkpoints"`           // the launch document has a checkpoint section
+	Checkpoints    bool          `json:"checkpoints"`           // there is a checkpoint section
 	// OutageWait is how long a unit that has worked waits for a failure to pass.
 	OutageWait time.Duration `json:"outageWait,omitempty"`
 	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not

@@ -31,6 +31,7 @@ func sections(w *plan.Work, b *templates.Batch) []section {
 		{flag: "setup", key: "setup", slot: &b.Setup, text: &w.Setup},
 		{flag: "node-setup", key: "nodeSetup", slot: &b.NodeSetup, text: &w.NodeSetup},
 		{flag: "launch", key: "launch", slot: &b.Launch, text: &w.Launch},
+		{flag: "checkpoint", key: "checkpoint", slot: &b.Checkpoint, text: &w.Checkpoint},
 		{flag: "steps", key: "steps", slot: &b.Steps, write: writeSteps, read: readStep},
 		{flag: "command", key: "command", slot: &b.Command, write: writeCommand, read: readCommand},
 		{flag: "bash", key: "command", slot: &b.Bash, text: &w.Command.Bash},

@@ -59,12 +59,20 @@ func Of(work *plan.Work, values placeholder.Values, dir string) (*launchfile.Che
 	if !work.Recovery.Checkpoints {
 		return nil, nil
 	}
-	config, err := launchfile.Load("launch.yaml", []byte(work.Launch), values)
-	if err != nil || config.Checkpoint == nil {
-		return nil, err
+	config, err := section(work, values)
+	if config != nil && !filepath.IsAbs(config.Root) {
+		config.Root = filepath.Join(dir, config.Root)
 	}
-	if !filepath.IsAbs(config.Checkpoint.Root) {
-		config.Checkpoint.Root = filepath.Join(dir, config.Checkpoint.Root)
+	return config, err
+}
+
+func section(work *plan.Work, values placeholder.Values) (*launchfile.Checkpoint, error) {
+	if work.Checkpoint != "" {
+		return launchfile.LoadCheckpoint("the job's checkpoint section", []byte(work.Checkpoint), values)
+	}
+	config, err := launchfile.Load("launch.yaml", []byte(work.Launch), values)
+	if err != nil {
+		return nil, err
 	}
 	return config.Checkpoint, nil
 }

@@ -40,12 +40,13 @@ type process struct {
 
 // program returns what each of a step's tasks runs.
 func (a *Attempt) program(step plan.Step) ([]string, error) {
+	args := slices.Concat(a.Args, a.ResumeArgs[step.Name])
 	if len(step.Command.Argv) > 0 {
 		argv, err := a.Values.Argv(step.Command.Argv)
-		return slices.Concat(argv, a.Args), err
+		return slices.Concat(argv, args), err
 	}
 	text, err := a.Values.Bash(step.Command.Bash)
-	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, a.Args), err
+	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, args), err
 }
 
 func (a *Attempt) getenv(name string) string {

@@ -22,10 +22,12 @@ import (
 type Attempt struct {
 	Steps [][]plan.Step
 	// Done names the steps that succeeded in earlier attempts.
-	Done    []string
-	Args    []string
-	Session shell.Session
-	Values  placeholder.Values
+	Done []string
+	Args []string
+	// ResumeArgs follow Args in the steps that they are listed for.
+	ResumeArgs map[string][]string
+	Session    shell.Session
+	Values     placeholder.Values
 	// Job is this Slurm job's id as squeue prints it, and Nodes are those to use, the batch node first.
 	Job   string
 	Nodes []string

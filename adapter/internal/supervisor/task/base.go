@@ -38,8 +38,8 @@ func (b *base) warnf(format string, args ...any) {
 func (b *base) contained() bool { return b.Work.Container != nil && !plan.Launches(b.Work.Command) }
 
 // runCommand runs the job's command on this node.
-func (b *base) runCommand(args []string) recovery.Exit {
-	script, err := b.program(b.ctx, b.Session, "command", b.Work.Command, args, b.contained())
+func (b *base) runCommand(session shell.Session, args []string) recovery.Exit {
+	script, err := b.program(b.ctx, session, "command", b.Work.Command, args, b.contained())
 	if err != nil {
 		return recovery.Exit{Failure: record.Misconfigured(fmt.Errorf("command: %w", err))}
 	}

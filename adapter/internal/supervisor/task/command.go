@@ -1,11 +1,13 @@
 package task
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/launcher/usage"
@@ -23,9 +25,20 @@ func newCommand(b *base) command {
 	return command{watched: newWatched(b), mayBlockSteps: mayBlockSteps}
 }
 
-func (c command) Run() recovery.Exit { return c.runCommand(c.Work.Args) }
+func (c command) Run() recovery.Exit {
+	resume, failure := c.saves.begin()
+	if failure != nil {
+		return recovery.Exit{Code: *failure.ExitCode, Failure: failure}
+	}
+	args := c.Work.Args
+	if plan.TakesArguments(c.Work.Command) {
+		args = slices.Concat(args, resume.args)
+	}
+	return c.runCommand(c.Session.With(resume.env...), args)
+}
 
 func (c command) Save(stop Stop) {
+	c.saves.stop()
 	c.signalBatchStep(stop)
 	if c.stepsNeedSignal(stop) && !stop.Training {
 		_ = slurm.Client{}.SignalSteps(c.ctx, c.ID, c.Work.Signal.Name) // fails where there is no step
@@ -41,12 +54,13 @@ func (c command) Confirm(reported bool) recovery.Remains {
 // watched is the part of a task that no launcher answers for, so that the supervisor and its watchers must.
 type watched struct {
 	*base
+	saves          *saves
 	oomKillsBefore int
 	recorder       *usage.Recorder // where no watcher does the recording
 }
 
 func newWatched(b *base) watched {
-	w := watched{base: b, oomKillsBefore: usage.OOMKills()}
+	w := watched{base: b, saves: newSaves(b), oomKillsBefore: usage.OOMKills()}
 	nodes := b.attempt.Brief.Nodes
 	b.Watch.Begin(b.attempt.Number, nodes)
 	if b.Watch == nil && b.Work.Launch == "" {
@@ -85,6 +99,7 @@ func (w watched) Confirm(bool) recovery.Remains {
 		_ = w.recorder.Stop(diskPatience) // a report without samples says so
 	}
 	w.Watch.End(2 * w.Work.Recovery.Lease)
+	w.saves.finish()
 	w.relay.Close(5 * time.Second)
 	remains.LastLines, remains.OutOfMemory = w.relay.LastLines(), usage.OOMKills() > w.oomKillsBefore
 	return remains

@@ -11,7 +11,7 @@ import (
 type launcher struct{ *base }
 
 // Run passes no arguments, since the launcher's brief carries them.
-func (l launcher) Run() recovery.Exit { return l.runCommand(nil) }
+func (l launcher) Run() recovery.Exit { return l.runCommand(l.Session, nil) }
 
 func (launcher) Save(Stop) {}
 

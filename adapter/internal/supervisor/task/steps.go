@@ -29,8 +29,16 @@ func newSteps(b *base, groups [][]plan.Step) *stepTask {
 }
 
 func (t *stepTask) Run() recovery.Exit {
+	resume, failure := t.saves.begin()
+	if failure != nil {
+		return recovery.Exit{Code: *failure.ExitCode, Failure: failure}
+	}
+	resumeArgs := map[string][]string{}
+	for _, step := range plan.ResumingSteps(t.groups) {
+		resumeArgs[step] = resume.args
+	}
 	result := steps.Run(t.ctx, steps.Attempt{
-		Steps: t.groups, Done: t.attempt.DoneSteps, Args: t.Work.Args, Session: t.Session, Values: t.Values,
+		Steps: t.groups, Done: t.attempt.DoneSteps, Args: t.Work.Args, ResumeArgs: resumeArgs, Session: t.Session.With(resume.env...), Values: t.Values,
 		Job: t.ID, Nodes: t.attempt.Brief.Nodes, Dir: t.dir, Stdout: t.relay.Stdout, Stderr: t.relay.Stderr,
 		Signal: t.Work.Signal.Name, Grace: t.Work.Signal.Grace, Wrap: t.Wrapping.Argv, Srun: t.Wrapping.Srun,
 		Stopping: t.stopping, Host: t,
@@ -46,6 +54,7 @@ func (t *stepTask) Run() recovery.Exit {
 
 // Save leaves the background steps for later, since a server must be there while its clients save.
 func (t *stepTask) Save(stop Stop) {
+	t.saves.stop()
 	t.signalSteps = t.stepsNeedSignal(stop)
 	close(t.stopping)
 	t.signalBatchStep(stop)

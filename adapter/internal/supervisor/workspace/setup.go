@@ -17,6 +17,7 @@ import (
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
+	"dispatch-slurm/launcher/checkpoint"
 )
 
 // SetUp runs what comes once per Slurm job on the batch node. Ending ctx kills it.
@@ -158,15 +159,20 @@ func (w *Workspace) setup(ctx context.Context) *record.Ending {
 	return failure
 }
 
-// claimRoot makes sure that no other live unit saves where this one does.
+// claimRoot makes sure that no other live unit saves where this one does, and tells launch publish about the root.
 func (w *Workspace) claimRoot(ctx context.Context) error {
-	checkpoint, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
-	if err != nil || checkpoint == nil {
+	config, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	if err != nil || config == nil {
 		return err
 	}
+	store, err := checkpoint.Open(*config)
+	if err != nil {
+		return err
+	}
+	w.Session = w.Session.With(store.Environment()...)
 	// Another unit's claim may take a while to become readable.
 	for deadline := time.Now().Add(record.CachePatience); ; {
-		err := roots.NewLook(ctx).Claim(w.Run, w.Key, checkpoint.Root)
+		err := roots.NewLook(ctx).Claim(w.Run, w.Key, config.Root)
 		_, taken := errors.AsType[*roots.TakenError](err)
 		if err == nil || taken || time.Now().After(deadline) || !slurm.Pause(ctx, time.Second) {
 			return err
