@@ -44,8 +44,6 @@ type Position struct {
 	// Epoch is nil unless the line names one beside the step. Step may then start again in each.
 	Epoch  *int64 `json:"epoch,omitempty"`
 	Epochs int64  `json:"epochs,omitempty"`
-	// WithinEpoch says that Step is known to start again in each epoch.
-	WithinEpoch bool `json:"withinEpoch,omitempty"`
 }
 
 // Reading is what one line says. Its Position means nothing with NoCounter.
@@ -198,10 +196,13 @@ func readDrawing(bar *regexp.Regexp, line string) Reading {
 	reading.Counter, reading.Position = BarCounter, Position{}
 	reading.Step, _ = strconv.ParseInt(group(1)+group(3), 10, 64)
 	reading.Total, _ = strconv.ParseInt(group(2), 10, 64)
+	if reading.Step == 0 {
+		reading.Metrics = readFields(line[at[1]:]).Metrics // the bar's own are left over from the epoch before
+	}
 	switch {
 	case otherBar.MatchString(title), !trainingBar.MatchString(title) && !reading.hasLoss():
 		reading.Counter = SideCounter
-	case isEpoch && named.Step != reading.Step || isEpoch && named.Total != reading.Total:
+	case isEpoch:
 		reading.Epoch, reading.Epochs = &named.Step, named.Total
 	}
 	return reading

@@ -38,7 +38,7 @@ func TestWhichCountIsTheStep(t *testing.T) {
 		"training takes over from preparation": {
 			"Step 1/2: downloading\n" + bar("", 0, 9) + bar("", 1, 9), []string{"1/2", "1/9"}},
 		"an epoch's summary does not lead": {"step 10 loss 3\nepoch 1 loss 2\n", []string{"10 loss=3", "10 loss=2"}},
-		"a bar that starts again":          {bar("", 2, 2) + bar("", 0, 2) + bar("", 1, 2), []string{"2/2", "0/2 of epoch 1", "1/2 of epoch 1"}},
+		"a bar that starts again":          {bar("", 2, 2) + bar("", 0, 2) + bar("", 1, 2), []string{"2/2", "1/2 of epoch 1"}},
 	} {
 		// However the output is cut into writes.
 		for _, size := range []int{1, 7, 1 << 20} {
