@@ -61,6 +61,14 @@ var signs = []sign{
 		[]string{"load the module that has it in setup; 'dispatch shell FILE' opens a shell with the job's setup"},
 	},
 	{
+		"hydra-override", "Hydra could not parse an argument",
+		[][]string{{"mismatched input '=' expecting <eof>"}},
+		[]string{
+			`a value that has "=", as a save named epoch=3-step=8.ckpt does, needs quotes that reach Hydra; if that is the one, the save is not at fault`,
+			`in place of resumeFlag: ckpt_path=, write resumeArgs: ["ckpt_path='{path}'"], and submit again`,
+		},
+	},
+	{
 		"nccl-timeout", "ranks waited in vain for each other (NCCL time-out)",
 		[][]string{{"watchdog caught collective operation timeout"}, {"nccl", "timed out"}, {"nccl", "watchdog", "timeout"}, {"nccl", "wait timeout"}},
 		[]string{
