@@ -60,6 +60,7 @@ func (s *sim) checkOutcome() {
 	}
 	jobs = recovery.Settle(jobs)
 	s.checkBudgets(jobs)
+	s.checkContinueOn(jobs)
 	for _, job := range jobs {
 		for _, attempt := range job.Attempts {
 			s.checkReason(s.start(job), attempt)
@@ -97,6 +98,22 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 		}
 		if policy.Checkpoints && len(t.progress.Published) > 0 {
 			tries = 0
+		}
+	}
+}
+
+// checkContinueOn makes sure that work followed a Slurm job only for a reason that is listed.
+func (s *sim) checkContinueOn(jobs []record.Job) {
+	allowed := s.work.Recovery.ContinueOn
+	listed := func(ending *record.Ending) bool {
+		return ending != nil && slices.Contains(allowed, string(ending.Reason))
+	}
+	for i, job := range jobs {
+		if len(allowed) == 0 || len(job.Attempts) == 0 || len(recovery.Attempts(jobs[i+1:])) == 0 {
+			continue
+		}
+		if !listed(job.Ending) && !listed(job.Attempts[len(job.Attempts)-1].Ending) {
+			s.violate("the work went on after job %s (%+v), and continueOn is %v", job.SlurmJob, job.Ending, allowed)
 		}
 	}
 }

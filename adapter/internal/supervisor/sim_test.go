@@ -143,6 +143,7 @@ func newSim(seed int) *sim {
 		c.work.Command.Argv = []string{"launch", "train"}
 	}
 	c.faults = planFaults(r, c.needed)
+	c.work.Recovery.ContinueOn = pick(r, nil, nil, nil, nil, []string{"preempted", "node-lost"}, []string{"time-limit"})
 	return &sim{seed: seed, scenario: c}
 }
 

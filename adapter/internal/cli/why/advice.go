@@ -18,6 +18,11 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 	switch {
 	case f.sign != nil:
 		texts, retry = slices.Clone(f.sign.advice), f.sign.kind == "disk-full"
+	case done && f.cause != record.UsageLimit && leftOutOfContinueOn(f.Reason, stage):
+		texts = []string{"if the program can go on from where it was, add " + string(f.Reason) + " to recovery.continueOn, or remove that key"}
+		if f.Reason == record.TimeLimit {
+			texts[0] = "raise resources.time; or, " + texts[0]
+		}
 	case f.cause == record.PrologFailed:
 		texts = []string{"the site's Prolog is at fault and not your program; 'sinfo -R' shows the drained node"}
 		if done && stage.Recovery.MaxJobs <= 1 {
@@ -65,4 +70,10 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 		texts = append(texts, "'dispatch retry RUN' runs it again")
 	}
 	return texts
+}
+
+// leftOutOfContinueOn reports whether it was that key which kept the unit from a further Slurm job.
+func leftOutOfContinueOn(reason record.Reason, stage *record.Stage) bool {
+	endsTheJob := slices.Contains([]record.Reason{record.TimeLimit, record.Preempted, record.NodeLost, record.Unfinished}, reason)
+	return endsTheJob && stage.Recovery.MaxJobs > 1 && !stage.Recovery.ContinuesOn(string(reason))
 }

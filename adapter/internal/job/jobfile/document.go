@@ -37,7 +37,8 @@ type settings struct {
 	Launch     launchSource           `key:"launch" aka:"train" doc:"The launch file's path, relative to the job file, or the document itself. Default: launch.yaml."`
 	Steps      []stepGroup            `key:"steps" doc:"In place of command: srun steps in one allocation, in order."`
 	Checkpoint *launchfile.Checkpoint `key:"checkpoint" aka:"ckpt" doc:"Where the command or the steps save, and how they resume. It has the keys of the launch file's section."`
-	Sweep      yamlfile.Map[axis]     `key:"sweep" aka:"array,matrix,grid" doc:"A job array over the grid of these axes. An axis is a list of values, or a map with range or files."`
+	Sweep      yamlfile.Map[axis]     `key:"sweep" aka:"array,matrix,grid" doc:"A job array over the grid of these axes. An axis is a list of values, a list of maps whose values go together, or a map with range, files, uniform or logUniform."`
+	Sample     *sample                `key:"sample" aka:"random,trials" doc:"Run random points of the sweep in place of its grid."`
 }
 
 // site holds the keys that a profile can set.
@@ -83,7 +84,8 @@ type resources struct {
 
 type recovery struct {
 	Retries        *int          `key:"retries" aka:"maxRetries,restarts,maxRestarts" doc:"Restarts in a row with no newly published checkpoint. Default: 3 with a checkpoint section, else 0."`
-	MaxJobs        *int          `key:"maxJobs" min:"1" doc:"Slurm jobs for each unit. Default: 20 with a checkpoint section, not counting those that are preempted; else 1, which means no standby."`
+	MaxJobs        *int          `key:"maxJobs" min:"1" doc:"Slurm jobs for each unit. Default: 20 with a checkpoint section or continueOn, not counting those that are preempted; else 1, which means no standby."`
+	ContinueOn     words         `key:"continueOn" aka:"requeue,requeueOn,retryOn" doc:"The reasons that lead to a further Slurm job, such as [preempted, node-lost]. Default: all that can."`
 	SpareNodes     int           `key:"spareNodes" default:"0" max:"10000" aka:"spares" doc:"Nodes allocated on top of resources.nodes, to take a lost one's place."`
 	FatalExitCodes []int         `key:"fatalExitCodes" min:"1" max:"255" doc:"The program's exit codes that are never retried."`
 	DoneFile       string        `key:"doneFile" doc:"A path relative to workdir. Exit 0 without this file means: go on in the next Slurm job."`
@@ -123,12 +125,24 @@ type ready struct {
 }
 
 type axis struct {
-	Values []string `form:""`
+	Values []axisValue `form:""`
 	Source *struct {
-		Range  string `key:"range" doc:"Whole numbers, both ends included: 0-9, 0-100:10 for every tenth, 000-127 with zeros in front, or 1,5,8-9."`
-		Files  string `key:"files" aka:"glob" doc:"A glob relative to workdir, listed at submit. It may have ** and {a,b}."`
-		Chunks int    `key:"chunks" min:"1" doc:"The number of points to share the files among. Default: one point for each file."`
+		Range      string   `key:"range" doc:"Whole numbers, both ends included: 0-9, 0-100:10 for every tenth, 000-127 with zeros in front, or 1,5,8-9."`
+		Files      string   `key:"files" aka:"glob" doc:"A glob relative to workdir, listed at submit. It may have ** and {a,b}."`
+		Chunks     int      `key:"chunks" min:"1" doc:"The number of points to share the files among. Default: one point for each file."`
+		Uniform    []string `key:"uniform" doc:"With sample: any number between these two."`
+		LogUniform []string `key:"logUniform" doc:"With sample: the same, with each power of ten as likely as another."`
 	} `form:""`
+}
+
+type axisValue struct {
+	Text     string               `form:""`
+	Together yamlfile.Map[string] `form:""`
+}
+
+type sample struct {
+	Count int `key:"count" min:"1" max:"100000" aka:"n,points,size,trials" doc:"The number of points, all different. Required."`
+	Seed  int `key:"seed" default:"0" doc:"The same seed always gives the same points."`
 }
 
 type container struct {

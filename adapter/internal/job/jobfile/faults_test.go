@@ -103,7 +103,7 @@ func TestFaults(t *testing.T) {
 		{plain + "sweep: {a: {files: '*.wav'}}", "", "2:20", "no file matches"},
 		{plain + "sweep: {a: {files: 'gone/*.wav'}}", "", "2:20", "no file matches"},
 		{plain + "sweep: {a: {files: '[a'}}", "", "2:20", "not a glob"},
-		{plain + "sweep: {a: {chunks: 2}}", "", "2:12", "either range or files"},
+		{plain + "sweep: {a: {chunks: 2}}", "", "2:12", "needs one of range, files"},
 		{"command: [a, '--in={{f}}']\nsweep: {f: {files: '*.x', chunks: 1}}\n-- a.x --\n-- b.x --", "", "1:14", "whole argument"},
 		{"command: [bash, -c, 'ls {{f}}']\nsweep: {f: {files: '*.x'}}\n-- a.x --\n-- b;c.x --", "", "1:21", `"b;c.x" is not a plain word`},
 		{"launch: {train: {command: 'echo ls {{f}} | sh -e'}}\nsweep: {f: {files: '*.x'}}\n-- b c.x --", "", "1:27", "not a plain word"},

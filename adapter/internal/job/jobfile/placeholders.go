@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/launcher/placeholder"
 	"dispatch-slurm/launcher/yamlfile"
 )
@@ -46,7 +47,7 @@ func (s *stageLoader) early() placeholder.Values {
 // late returns the first placeholder in text that has no value until a unit runs, or "".
 func late(text string, sweep *yamlfile.Node) string {
 	for _, name := range placeholder.Names(text) {
-		if name != "name" && slices.Contains(builtIn, name) || strings.HasPrefix(name, "env.") || sweep.Get(name) != nil {
+		if name != "name" && slices.Contains(builtIn, name) || strings.HasPrefix(name, "env.") || slices.Contains(axisNames(sweep), name) {
 			return name
 		}
 	}
@@ -56,7 +57,7 @@ func late(text string, sweep *yamlfile.Node) string {
 // neededEarly reports whether the value at path is needed before the job is submitted.
 func neededEarly(path []string) bool {
 	switch path[0] {
-	case "resources", "sbatch", "workdir", "signal", "maxParallel", "sweep", "when":
+	case "resources", "sbatch", "workdir", "signal", "maxParallel", "sweep", "sample", "when":
 		return true
 	case "recovery":
 		return !slices.Contains(path, "doneFile")
@@ -94,7 +95,7 @@ func (l *loader) replaceAtLoad(key string, scalar *yamlfile.Node, values placeho
 }
 
 func (l *loader) refuseLate(key, name string, at yamlfile.Position, sweep *yamlfile.Node) {
-	if sweep.Get(name) != nil || name == "index" {
+	if slices.Contains(axisNames(sweep), name) || name == "index" {
 		l.report.Errorf(at, "%s is the same for all points of a sweep, so it cannot hold {{%s}}; use stages, or vars and one submit for each value", key, name)
 	} else {
 		l.report.Errorf(at, "%s is needed at submit, and {{%s}} has no value until the job runs; use a name in vars, which --set vars.NAME=VALUE can change", key, name)
@@ -116,28 +117,24 @@ func (s *stageLoader) forValues(names, exact []string, check func(placeholder.Va
 	if !check(values) {
 		return
 	}
-	for _, axis := range s.work.Sweep {
-		if !slices.Contains(names, axis.Name) {
-			continue
-		}
-		tried, each := map[string]bool{}, slices.Contains(exact, axis.Name)
-		fresh := func(value string) bool {
-			if !each {
-				value = strings.Map(zeroDigit, value)
+	for _, dimension := range s.work.Sweep.Dimensions() {
+		axes := slices.DeleteFunc(dimension, func(axis plan.Axis) bool { return !slices.Contains(names, axis.Name) })
+		tried := map[string]bool{}
+		for position := 0; len(axes) > 0 && position < axes.Size(); position++ {
+			var likeness []string
+			for _, axis := range axes {
+				axis.Set(values, position)
+				value := values.Scalars[axis.Name] + strings.Join(values.Lists[axis.Name], "\x00")
+				if !slices.Contains(exact, axis.Name) {
+					value = strings.Map(zeroDigit, value)
+				}
+				likeness = append(likeness, value)
 			}
-			seen := tried[value]
-			tried[value] = true
-			return !seen
-		}
-		for _, value := range axis.Values {
-			if values.Scalars[axis.Name] = value; fresh(value) && !check(values) {
+			key := strings.Join(likeness, "\x00\x00")
+			if !tried[key] && !check(values) {
 				return
 			}
-		}
-		for _, chunk := range axis.Chunks {
-			if values.Lists[axis.Name] = chunk; fresh(strings.Join(chunk, "\x00")) && !check(values) {
-				return
-			}
+			tried[key] = true
 		}
 	}
 }

@@ -61,6 +61,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	s.loadLaunch(asked)
 	s.loadCheckpoint()
 	s.loadRecovery()
+	s.loadContinueOn()
 	s.loadContainer(asked)
 	s.checkTexts()
 	s.warn(asked)
@@ -120,7 +121,11 @@ func (s *stageLoader) loadRecovery() {
 	r, given := &s.work.Recovery, s.Recovery
 	r.Retries, r.MaxJobs = 0, 1
 	if r.Checkpoints {
-		r.Retries, r.MaxJobs = 3, 20
+		r.Retries = 3
+	}
+	goesOn := r.Checkpoints || len(given.ContinueOn.list()) > 0
+	if goesOn {
+		r.MaxJobs = 20
 	}
 	if given.Retries != nil {
 		r.Retries = *given.Retries
@@ -128,7 +133,7 @@ func (s *stageLoader) loadRecovery() {
 	if given.MaxJobs != nil {
 		r.MaxJobs = *given.MaxJobs
 	}
-	r.PreemptionsAreFree, r.OutageWait = r.Checkpoints && given.MaxJobs == nil, given.OutageWait
+	r.PreemptionsAreFree, r.OutageWait = goesOn && given.MaxJobs == nil, given.OutageWait
 	r.SpareNodes, r.FatalExitCodes, r.DoneFile = given.SpareNodes, given.FatalExitCodes, given.DoneFile
 	if given.Lease < 100*time.Millisecond {
 		s.report.Errorf(s.tree.At("recovery", "lease"), "a lease of %v would take every node for lost; use 5s or more", given.Lease)

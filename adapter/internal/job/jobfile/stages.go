@@ -136,8 +136,10 @@ func (l *loader) checkAcross(stages []*stageLoader, sets []layer) {
 			l.report.Warnf(set.value.Position, "nothing uses {{%s}}, so this changes nothing", set.path[1])
 		}
 	}
-	if l.root.Get("maxParallel") != nil && !sweeps {
-		l.report.Warnf(l.root.At("maxParallel"), "maxParallel does nothing without a sweep")
+	for _, key := range []string{"maxParallel", "sample"} {
+		if l.root.Get(key) != nil && !sweeps {
+			l.report.Warnf(l.root.At(key), "%s does nothing without a sweep", key)
+		}
 	}
 	l.checkOwnPaths(stages)
 }

@@ -17,26 +17,29 @@ import (
 const maxPoints = 100_000
 
 func (s *stageLoader) loadSweep() {
+	var dimensions []dimension
 	points := 1
 	for _, pair := range s.Sweep {
 		if !s.checkPlaceholderName(pair.Key, pair.At) {
 			continue
 		}
-		axis := s.loadAxis(pair.Key, pair.Value, s.tree.Get("sweep", pair.Key))
-		size := len(axis.Values) + len(axis.Chunks)
-		if size > 0 && points*size > maxPoints {
-			s.report.Errorf(pair.At, "with this axis the sweep has %d points, and the limit is %d; split it, or give each point more to do", points*size, maxPoints)
-			size = 0
+		d := s.loadDimension(pair.Key, pair.Value, s.tree.Get("sweep", pair.Key))
+		if s.Sample == nil && points*d.axes.Size() > maxPoints {
+			s.report.Errorf(pair.At, "with this axis the sweep has %d points, and the limit is %d; split it, or give each point more to do", points*d.axes.Size(), maxPoints)
+			d.axes = nil
 		}
-		if size == 0 {
+		if d.interval == nil && (len(d.axes) == 0 || d.axes.Size() == 0) {
 			// There is an error, and a stand-in keeps the checks that follow from adding false ones.
-			axis, size = plan.Axis{Name: pair.Key, Values: []string{"1"}}, 1
+			d.axes = plan.Sweep{{Name: pair.Key, Values: []string{"1"}}}
 		}
-		points *= size
-		s.work.Sweep = append(s.work.Sweep, axis)
+		points *= d.axes.Size()
+		dimensions, s.work.Sweep = append(dimensions, d), append(s.work.Sweep, d.axes...)
 	}
-	if len(s.work.Sweep) > 0 {
-		s.planned.MaxParallel, s.planned.SharesSweep = s.MaxParallel, !s.sets("sweep")
+	if len(dimensions) > 0 {
+		s.planned.MaxParallel, s.planned.SharesSweep = s.MaxParallel, !s.sets("sweep") && !s.sets("sample")
+		if s.Sample != nil {
+			s.work.Sweep = s.loadSample(dimensions)
+		}
 	}
 	if n := s.tree.Get("sweep"); n != nil {
 		for _, entry := range n.Entries {
@@ -47,19 +50,98 @@ func (s *stageLoader) loadSweep() {
 	}
 }
 
-// loadAxis returns an axis, which is empty after an error.
-func (s *stageLoader) loadAxis(name string, given axis, n *yamlfile.Node) plan.Axis {
-	result, source := plan.Axis{Name: name}, given.Source
-	var err error
+// loadDimension reads one key of sweep. It has no points after an error.
+func (s *stageLoader) loadDimension(name string, given axis, n *yamlfile.Node) dimension {
+	d, source := dimension{name: name}, given.Source
+	forms := slices.DeleteFunc([]string{"range", "files", "uniform", "logUniform"}, func(key string) bool {
+		return n.Get(key) == nil || n.Get(key).Kind == yamlfile.Scalar && n.Get(key).Text == ""
+	})
 	switch {
 	case source == nil && len(given.Values) == 0:
 		s.report.Errorf(n.Position, "the axis %s is empty; list its values, as in [1, 2]", name)
 	case source == nil:
-		result.Values = given.Values
-	case (source.Range == "") == (source.Files == ""):
-		s.report.Errorf(n.Position, "the axis %s needs either range or files; write {range: 0-9} or {files: \"data/*.wav\"}", name)
-	case source.Range != "" && source.Chunks > 0:
+		d.axes = s.loadValues(name, given.Values, n)
+	case len(forms) != 1:
+		s.report.Errorf(n.Position, "the axis %s needs one of range, files, uniform and logUniform; write {range: 0-9} or {files: \"data/*.wav\"}", name)
+	case forms[0] != "files" && source.Chunks > 0:
 		s.report.Errorf(n.At("chunks"), "chunks is for files; remove it, or use a step, as in range: 0-100:10")
+	case forms[0] == "uniform" || forms[0] == "logUniform":
+		d.interval = s.loadInterval(forms[0], slices.Concat(source.Uniform, source.LogUniform), n.At(forms[0]))
+	default:
+		d.axes = plan.Sweep{s.loadAxis(name, given, n)}
+	}
+	return d
+}
+
+// loadValues returns one axis for a list of values, and one for each key of a list of maps. It returns nil after an error.
+func (s *stageLoader) loadValues(name string, values []axisValue, n *yamlfile.Node) (axes plan.Sweep) {
+	isMap := func(item *yamlfile.Node) bool { return item.Kind == yamlfile.Mapping }
+	if i := slices.IndexFunc(n.Items, func(item *yamlfile.Node) bool { return isMap(item) != isMap(n.Items[0]) }); i >= 0 {
+		s.report.Errorf(n.Items[i].Position, `the axis %s mixes maps and plain values; make all items alike, and put text that has ": " or braces in quotes`, name)
+		return nil
+	}
+	if !isMap(n.Items[0]) {
+		axes = plan.Sweep{{Name: name}}
+		for _, value := range values {
+			axes[0].Values = append(axes[0].Values, value.Text)
+		}
+		return axes
+	}
+	if len(values[0].Together) == 0 {
+		s.report.Errorf(n.Items[0].Position, "the first item of the axis %s is empty; give it values, as in {width: 256, lr: 1e-3}", name)
+		return nil
+	}
+	for _, item := range values {
+		for _, pair := range item.Together {
+			if n.Items[0].Get(pair.Key) == nil {
+				s.report.Errorf(pair.At, "the first item of the axis %s has no %s; give all items the same keys", name, pair.Key)
+				return nil
+			}
+		}
+	}
+	for i, pair := range values[0].Together {
+		// A key may be one of dispatch's own names, since the axis's name stands in front of it.
+		if !slices.Contains(builtIn, pair.Key) && !s.checkPlaceholderName(pair.Key, pair.At) {
+			return nil
+		}
+		axis := plan.Axis{Name: name + "." + pair.Key, Together: i > 0}
+		for _, item := range n.Items {
+			if item.Get(pair.Key) == nil {
+				s.report.Errorf(item.Position, `this item of the axis %s has no %s; give all items the same keys, with "" for no text`, name, pair.Key)
+				return nil
+			}
+			axis.Values = append(axis.Values, item.Get(pair.Key).Text)
+		}
+		axes = append(axes, axis)
+	}
+	if name == "env" {
+		s.report.Errorf(n.Position, "{{env.NAME}} is a variable of the environment; choose another name for the axis")
+	}
+	return axes
+}
+
+// axisNames lists the placeholders that a sweep, as it is written, gives values.
+func axisNames(sweep *yamlfile.Node) (names []string) {
+	if sweep == nil {
+		return nil
+	}
+	for _, entry := range sweep.Entries {
+		if first := entry.Value.Get("0"); first != nil && first.Kind == yamlfile.Mapping {
+			for _, field := range first.Entries {
+				names = append(names, entry.Key+"."+field.Key)
+			}
+		} else if entry.Value.Get() != nil {
+			names = append(names, entry.Key)
+		}
+	}
+	return names
+}
+
+// loadAxis returns the axis of a range or of files, which is empty after an error.
+func (s *stageLoader) loadAxis(name string, given axis, n *yamlfile.Node) plan.Axis {
+	result, source := plan.Axis{Name: name}, given.Source
+	var err error
+	switch {
 	case source.Range != "":
 		if result.Values, err = expandRange(source.Range); err != nil {
 			s.report.Errorf(n.At("range"), "%v", err)

@@ -36,17 +36,15 @@ func (s *stageLoader) noteUses(scalar *yamlfile.Node) {
 			continue
 		}
 		word := strings.TrimSpace(name)
-		known := slices.Concat(slices.Sorted(maps.Keys(s.work.Vars)), builtIn)
-		if sweep := s.tree.Get("sweep"); sweep != nil {
-			for _, entry := range sweep.Entries {
-				known = append(known, entry.Key)
-			}
-		}
+		known := slices.Concat(slices.Sorted(maps.Keys(s.work.Vars)), builtIn, axisNames(s.tree.Get("sweep")))
 		prefix, rest, dotted := strings.Cut(word, ".")
 		meant := yamlfile.Closest(word, known)
+		field := slices.IndexFunc(known, func(name string) bool { return strings.HasPrefix(name, word+".") })
 		switch {
 		case s.known(word):
 			meant = word
+		case field >= 0:
+			meant = known[field]
 		case dotted && (prefix == "vars" || prefix == "var" || prefix == "sweep") && s.known(rest):
 			meant = rest
 		case dotted && yamlfile.Closest(prefix, []string{"env"}) != "" && s.known("env."+rest):
@@ -63,7 +61,7 @@ func (s *stageLoader) noteUses(scalar *yamlfile.Node) {
 func (s *stageLoader) known(name string) bool {
 	_, isVar := s.work.Vars[name]
 	variable, isEnv := strings.CutPrefix(name, "env.")
-	return isVar || slices.Contains(builtIn, name) || s.tree.Get("sweep", name) != nil || isEnv && identifier().MatchString(variable)
+	return isVar || slices.Contains(builtIn, name) || slices.Contains(axisNames(s.tree.Get("sweep")), name) || isEnv && identifier().MatchString(variable)
 }
 
 // warn points out what is allowed, and seldom meant.
@@ -93,11 +91,18 @@ func (s *stageLoader) warn(asked allocation) {
 		}
 	}
 	for _, pair := range s.Sweep {
-		if !s.used[pair.Key] && !s.used["index"] && s.Name == "" && !s.report.Failed() {
-			s.report.Warnf(pair.At, "nothing uses {{%s}}, so its points all run the same command", pair.Key)
+		for _, name := range axisNames(only(s.tree.Get("sweep"), []string{pair.Key})) {
+			switch {
+			case s.used[name] || s.used["index"] || s.Name != "" || s.report.Failed():
+			case name == pair.Key:
+				s.report.Warnf(pair.At, "nothing uses {{%s}}, so its points all run the same command", name)
+			default:
+				s.report.Warnf(pair.At, "nothing uses {{%s}}, so its values change nothing", name)
+			}
 		}
 	}
 	s.warnOfUnusedArguments()
+	s.warnOfUnquotedOverride()
 	if r := asked.requests.find("signal"); r != nil && s.launches && batchSignal().MatchString(r.Value) {
 		s.report.Warnf(r.at, "--signal=B: does not reach the workers of 'launch train'; use the key signal")
 	}

@@ -107,6 +107,8 @@ type Recovery struct {
 	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not
 	// carry it; the run's record does.
 	PreemptionsAreFree bool `json:"preemptionsAreFree,omitempty"`
+	// ContinueOn holds the reasons that lead to a further Slurm job. Empty means all that can.
+	ContinueOn []string `json:"continueOn,omitempty"`
 }
 
 // Step is one srun step.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,5 +41,10 @@ func SlurmTime(text string) (time.Duration, bool) {
 // Saves reports whether the command is asked to save before its Slurm job ends. One that could not go on
 // afterwards is left to use all of its time.
 func (w *Work) Saves() bool {
-	return w.Signal.Grace > 0 && (w.Recovery.Checkpoints || w.Recovery.MaxJobs > 1 || w.Signal.Explicit || w.Signal.Name != "TERM")
+	return w.Signal.Grace > 0 && (w.Recovery.Checkpoints || w.Recovery.ContinuesOn("time-limit") || w.Signal.Explicit || w.Signal.Name != "TERM")
+}
+
+// ContinuesOn reports whether a further Slurm job may follow one that ends for a reason, while the budgets last.
+func (r Recovery) ContinuesOn(reason string) bool {
+	return r.MaxJobs > 1 && (len(r.ContinueOn) == 0 || slices.Contains(r.ContinueOn, reason))
 }

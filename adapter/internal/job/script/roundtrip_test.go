@@ -156,6 +156,7 @@ var anyWork = rapid.Custom(func(t *rapid.T) plan.Work {
 	for i := range w.Sweep {
 		axis := &w.Sweep[i]
 		axis.Name += fmt.Sprint(i)
+		axis.Together = axis.Together && i > 0
 		if axis.Values != nil || axis.Chunks == nil {
 			axis.Values, axis.Chunks = append(axis.Values, "1"), nil
 		}

@@ -57,12 +57,15 @@ func writeValues(w *plan.Work) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(w.Vars)) {
 		lines = append(lines, line(quote("var", name), w.Vars[name]))
 	}
-	for _, axis := range w.Sweep {
+	for i, axis := range w.Sweep {
 		if len(axis.Chunks) == 0 {
 			lines = append(lines, line(quote("sweep", axis.Name), axis.Values...))
 		}
 		for _, paths := range axis.Chunks {
 			lines = append(lines, line(quote("chunk", axis.Name), paths...))
+		}
+		if axis.Together {
+			lines = append(lines, line(quote("together", w.Sweep[i-1].Name), axis.Name))
 		}
 	}
 	return lines
@@ -77,6 +80,8 @@ func readValues(w *plan.Work, words []string) error {
 		w.Vars[words[1]] = words[2]
 	case words[0] == "sweep" && len(words) > 2:
 		w.Sweep = append(w.Sweep, plan.Axis{Name: words[1], Values: words[2:]})
+	case words[0] == "together" && len(words) == 3 && len(w.Sweep) > 1:
+		w.Sweep[len(w.Sweep)-1].Together = true
 	case words[0] == "chunk" && len(words) > 1:
 		if len(w.Sweep) == 0 || w.Sweep[len(w.Sweep)-1].Name != words[1] {
 			w.Sweep = append(w.Sweep, plan.Axis{Name: words[1]})

@@ -34,6 +34,7 @@ func workSettings(w *plan.Work) [][]setting {
 		{
 			{"checkpoints", &r.Checkpoints}, {"retries", &r.Retries}, {"max-jobs", &r.MaxJobs}, {"spare-nodes", &r.SpareNodes},
 			{"fatal-exit-code", &r.FatalExitCodes}, {"done-file", &r.DoneFile}, {"lease", &r.Lease}, {"hang-timeout", &r.HangTimeout},
+			{"continue-on", &r.ContinueOn},
 			{"outage-wait", &r.OutageWait}, {"signal", &w.Signal.Name}, {"grace", &w.Signal.Grace}, {"explicit-grace", &w.Signal.Explicit},
 		},
 		{

@@ -14,7 +14,7 @@ import (
 
 // hasBackups reports whether a stage's jobs may have backups. A sweep's would double its share of the queue.
 func hasBackups(site record.Site, stage *record.Stage) bool {
-	return site.Prolog.OnNodes && stage.Recovery.MaxJobs > 1 && len(stage.Sweep) == 0
+	return site.Prolog.OnNodes && (stage.Recovery.ContinuesOn("node-lost") || stage.Recovery.ContinuesOn("preempted")) && len(stage.Sweep) == 0
 }
 
 // GuardProlog protects the order's job, which has just been queued as id, against a Prolog that fails or is preempted.

@@ -118,10 +118,24 @@ func (s situation) nextJob() Decision {
 	switch {
 	case jobsCounted(s.policy, s.jobs) >= s.policy.MaxJobs:
 		return s.stop("no further Slurm job, since recovery.maxJobs is %d", s.policy.MaxJobs)
+	case !s.continuesOn(s.cause.Reason) && !s.continuesOn(s.jobReason()):
+		return s.stop("no further Slurm job, since recovery.continueOn does not have %s", s.jobReason())
 	case s.policy.PreemptionsAreFree && JobsUsed(s.jobs) >= mostJobs:
 		return s.stop("no further Slurm job after %d; set recovery.maxJobs to allow more", mostJobs)
 	}
 	return Decision{Action: NextJob, Why: "going on in the next Slurm job", Cause: s.cause}
+}
+
+func (s situation) continuesOn(reason record.Reason) bool {
+	return len(s.policy.ContinueOn) == 0 || slices.Contains(s.policy.ContinueOn, string(reason))
+}
+
+// jobReason is why the allocation is given up. A crash would be retried in it, were it not for its time limit.
+func (s situation) jobReason() record.Reason {
+	if s.job.Ending != nil {
+		return s.job.Ending.Reason
+	}
+	return s.cause.Reason
 }
 
 // restartsSpent is what counts against recovery.retries.

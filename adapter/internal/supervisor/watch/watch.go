@@ -59,7 +59,7 @@ func Nodes(work *plan.Work, nodes []string) []string {
 	case work.OnlyLaunches() && recovers(policy):
 		// Agents do the rest, but someone must tell Slurm when the batch node has died.
 		return nodes[1:min(1+guards, len(nodes))]
-	case work.OnlyLaunches() || len(nodes) == 1 && !recovers(policy) && !work.Saves():
+	case work.OnlyLaunches() || len(nodes) == 1 && policy.MaxJobs <= 1 && !work.Saves():
 		return nil
 	}
 	return nodes
@@ -275,7 +275,9 @@ func (r *roster) expire() {
 }
 
 // recovers reports whether the unit can go on after losing a node.
-func recovers(policy plan.Recovery) bool { return policy.MaxJobs > 1 || policy.SpareNodes > 0 }
+func recovers(policy plan.Recovery) bool {
+	return policy.ContinuesOn("node-lost") || policy.SpareNodes > 0
+}
 
 // busy reports whether a watcher has said that its node runs an attempt.
 func (r *roster) busy() bool {
