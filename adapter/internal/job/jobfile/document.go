@@ -53,6 +53,7 @@ type site struct {
 	NodeSetup   string               `key:"nodeSetup" type:"bash" doc:"Runs once in each Slurm job on every node."`
 	Teardown    string               `key:"teardown" type:"bash" aka:"cleanup" doc:"Runs at the end of each Slurm job. It cannot change the exit code."`
 	Recovery    recovery             `key:"recovery" doc:"How far a unit is carried through failures."`
+	Metrics     yamlfile.Map[string] `key:"metrics" doc:"Metrics to read from the output, beyond the loss: a name, and a regular expression with one group."`
 	Signal      launchfile.Signal    `key:"signal" doc:"How the command is asked to save and stop before a time limit or preemption."`
 	MaxParallel int                  `key:"maxParallel" min:"1" aka:"throttle,concurrency" doc:"The most points of the sweep that run at once. Default: no limit."`
 	Container   *container           `key:"container" doc:"Run the user's programs in a container."`
@@ -91,6 +92,7 @@ type recovery struct {
 	DoneFile       string        `key:"doneFile" doc:"A path relative to workdir. Exit 0 without this file means: go on in the next Slurm job."`
 	Lease          time.Duration `key:"lease" default:"20s" doc:"The silence after which a node counts as lost."`
 	HangTimeout    time.Duration `key:"hangTimeout" doc:"End an attempt that has printed nothing for this long. Default: off."`
+	OnNaN          string        `key:"onNaN" enum:"warn,stop,rollback" default:"warn" doc:"What to do when the loss stays NaN or infinite. A rollback restarts from the last save before that."`
 	OutageWait     time.Duration `key:"outageWait" default:"2m" doc:"The longest outage to wait out when a unit that has worked keeps failing at its start. 0 restarts at once."`
 }
 

@@ -57,7 +57,7 @@ func late(text string, sweep *yamlfile.Node) string {
 // neededEarly reports whether the value at path is needed before the job is submitted.
 func neededEarly(path []string) bool {
 	switch path[0] {
-	case "resources", "sbatch", "workdir", "signal", "maxParallel", "sweep", "sample", "when":
+	case "resources", "sbatch", "workdir", "signal", "maxParallel", "metrics", "sweep", "sample", "when":
 		return true
 	case "recovery":
 		return !slices.Contains(path, "doneFile")

@@ -61,6 +61,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	s.loadLaunch(asked)
 	s.loadCheckpoint()
 	s.loadRecovery()
+	s.loadMetrics()
 	s.loadContinueOn()
 	s.loadContainer(asked)
 	s.checkTexts()

@@ -83,6 +83,8 @@ type Work struct {
 	Checkpoint string
 	Container  *Container
 	Recovery   Recovery
+	// Metrics are the user's own, each as NAME=PATTERN.
+	Metrics []string
 	// Signal comes from the launch document or the job file, and its grace fits the time limit.
 	Signal launchfile.Signal
 }
@@ -102,6 +104,8 @@ type Recovery struct {
 	Lease          time.Duration `json:"lease"`                 // recovery.lease or train.lease; 20s by default
 	HangTimeout    time.Duration `json:"hangTimeout,omitempty"` // for commands other than launch
 	Checkpoints    bool          `json:"checkpoints"`           // there is a checkpoint section
+	// OnNaN is StopOnNaN, RollBackOnNaN, or empty for a warning.
+	OnNaN string `json:"onNaN,omitempty"`
 	// OutageWait is how long a unit that has worked waits for a failure to pass.
 	OutageWait time.Duration `json:"outageWait,omitempty"`
 	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not

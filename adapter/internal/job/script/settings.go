@@ -41,6 +41,7 @@ func workSettings(w *plan.Work) [][]setting {
 			{"container-image", &c.Image}, {"container-runtime", &c.Runtime}, {"container-mount", &c.Mounts},
 			{"container-arg", &c.Args}, {"container-gpus", &c.GPUs},
 		},
+		{{"metric", &w.Metrics}, {"on-nan", &r.OnNaN}},
 		{{"arg", &w.Args}},
 	}
 }
