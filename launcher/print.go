@@ -60,6 +60,7 @@ func Print(options Options) (*Preview, error) {
 			request.MinWorldSize = world
 		}
 		if store, err = checkpoint.Open(*config.Checkpoint); err == nil {
+			store.SetAuthor(attempt.Author)
 			resolution, err = store.Resolve(request)
 		}
 		if err != nil {

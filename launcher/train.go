@@ -104,38 +104,45 @@ func Train(options Options) link.Result {
 
 // Validate reads a launch file, and returns all of its faults.
 func Validate(file string) error {
-	config, err := load(file, link.Brief{})
+	config, _, err := load(file, link.Brief{})
 	if err == nil && config.Checkpoint != nil {
 		_, err = checkpoint.Open(*config.Checkpoint)
 	}
 	return err
 }
 
-func load(file string, brief link.Brief) (*launchfile.Config, error) {
+// load returns the launch document, and its text.
+func load(file string, brief link.Brief) (*launchfile.Config, []byte, error) {
 	name, data := cmp.Or(file, "launch.yaml"), []byte(brief.Config)
 	if file != "" || len(data) == 0 {
 		opened, err := os.Open(name)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%s does not exist; write it, or name another launch file with -f", name)
+			return nil, nil, fmt.Errorf("%s does not exist; write it, or name another launch file with -f", name)
 		} else if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		defer opened.Close()
 		// Load refuses a file long before this size.
 		if data, err = io.ReadAll(io.LimitReader(opened, 64<<20)); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return launchfile.Load(name, data, brief.Values)
+	config, err := launchfile.Load(name, data, brief.Values)
+	return config, data, err
 }
 
 // attempt fills in what the brief leaves open.
 func (o Options) attempt(brief link.Brief) (attempt coordinator.Attempt, err error) {
-	brief.Values.Env, brief.Args = os.LookupEnv, slices.Concat(brief.Args, o.Args)
+	brief.Values.Env = os.LookupEnv
 	here := o.Scheduler.Here()
 	attempt = coordinator.Attempt{Brief: brief, Here: here.Name, ID: os.Getenv("DISPATCH_ATTEMPT")}
-	if attempt.Config, err = load(o.File, brief); err != nil {
+	attempt.Brief.Args = slices.Concat(brief.Args, o.Args)
+	var document []byte
+	if attempt.Config, document, err = load(o.File, brief); err != nil {
 		return attempt, err
+	}
+	if attempt.Config.Checkpoint != nil {
+		attempt.Author = o.author(document, brief, here.Job)
 	}
 	attempt.Signal = unix.SignalNum("SIG" + attempt.Config.Signal.Name)
 	if attempt.ID == "" {

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"dispatch-slurm/launcher/link"
@@ -10,7 +11,7 @@ import (
 
 // RequestFor returns what a brief says about the checkpoint to resume from.
 func RequestFor(brief link.Brief, job string) Request {
-	return Request{Avoid: brief.Avoid, Saved: brief.Saved, OwnSince: brief.OwnSince, Restarts: brief.Restarts, Job: job}
+	return Request{Avoid: brief.Avoid, Saved: brief.Saved, OwnSince: brief.OwnSince, Restarts: brief.Restarts, Worked: brief.Worked, Job: job}
 }
 
 // Begin is Resolve and then Watch. It tries again for a few seconds when the file system gives no answer.
@@ -33,7 +34,9 @@ func (r Resolution) Notes() []string {
 	for _, skipped := range r.Skipped {
 		notes = append(notes, fmt.Sprintf("skipped %s: %s", skipped.Path, skipped.Reason))
 	}
-	notes = append(notes, r.Warnings...)
+	for _, warning := range r.Warnings {
+		notes = append(notes, "warning: "+warning)
+	}
 	if r.Checkpoint != nil {
 		notes = append(notes, "resuming from "+r.Checkpoint.Path)
 	}
@@ -66,8 +69,40 @@ func (w *Watcher) Run(interval time.Duration, stop <-chan struct{}, found func(U
 		case <-ticks.C:
 			tell(w.Poll())
 		case <-stop:
-			tell(w.Finish())
+			update, err := w.Finish()
+			update.Torn = w.torn()
+			tell(update, err)
 			return
 		}
 	}
+}
+
+func (w *Watcher) torn() (paths []string) {
+	for _, entry := range w.saves {
+		if entry.flaw != nil {
+			paths = append(paths, entry.save.path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// An attempt's progress lists at most so many saves, and so many warnings.
+const mostSaves, mostWarnings = 100, 10
+
+// Record enters where the attempt starts in its progress.
+func (r Resolution) Record(progress *link.Progress) {
+	progress.ResumedFrom, progress.Skipped = r.Checkpoint, r.Skipped
+	Update{Warnings: r.Warnings}.Record(progress)
+}
+
+// HasNews reports whether the update would change an attempt's progress.
+func (u Update) HasNews() bool { return len(u.Published)+len(u.Warnings)+len(u.Torn) > 0 }
+
+// Record enters the update in an attempt's progress. It changes no slice in place, since a copy of the progress may be
+// on its way to the disk.
+func (u Update) Record(progress *link.Progress) {
+	published, warnings := slices.Concat(progress.Published, u.Published), slices.Concat(progress.Warnings, u.Warnings)
+	progress.Published, progress.Warnings = published[max(len(published)-mostSaves, 0):], warnings[:min(len(warnings), mostWarnings)]
+	progress.Torn = u.Torn[:min(len(u.Torn), mostSaves)]
 }

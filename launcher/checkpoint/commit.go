@@ -40,7 +40,7 @@ func (st *Store) Commit(path string, worldSize int) (Entry, error) {
 	case v.flaw != nil:
 		return Entry{}, &IncompleteError{path, v.flaw.Error()}
 	}
-	v.current = true
+	v.current, v.evidence.author = true, st.authorOfNew(s)
 	return entry(s, v), st.publish(s, v.evidence)
 }
 

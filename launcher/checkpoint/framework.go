@@ -82,6 +82,8 @@ type evidence struct {
 	marked []file
 	// leftover says that the save is just as it was when an attempt passed it over.
 	leftover bool
+	// author is who wrote the save, or nil.
+	author *Author
 }
 
 // A flaw is the reason why a save is incomplete. Any other error leaves the question open.

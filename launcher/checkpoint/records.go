@@ -42,12 +42,15 @@ type publication struct {
 	Saved int64 `json:"saved,omitempty"`
 	// Vouched says that it was committed.
 	Vouched bool `json:"vouched,omitempty"`
+	// Author is nil if nobody saw who wrote the save.
+	Author *Author `json:"author,omitempty"`
 }
 
 // A beginning records what a running attempt knew about a save that was not complete yet.
 type beginning struct {
-	Version   int `json:"version"`
-	WorldSize int `json:"worldSize,omitempty"`
+	Version   int     `json:"version"`
+	WorldSize int     `json:"worldSize,omitempty"`
+	Author    *Author `json:"author,omitempty"`
 	// FirstOf names the job that began the save, if that job had nothing to resume from.
 	FirstOf string `json:"firstOf,omitempty"`
 	// Seen is when that job saw it begin, by its node's clock.
@@ -121,7 +124,7 @@ func (st *Store) writeRecord(kind, name string, record any) error {
 
 // publish records a save that was found complete.
 func (st *Store) publish(s *save, e evidence) error {
-	record := publication{recordVersion, st.rule(), s.step, time.Now().UTC(), e.worldSize, e.guessed, s.files, 0, e.vouched}
+	record := publication{recordVersion, st.rule(), s.step, time.Now().UTC(), e.worldSize, e.guessed, s.files, 0, e.vouched, e.author}
 	if s.time().Before(s.newest()) {
 		record.Saved = s.time().UnixNano()
 	}

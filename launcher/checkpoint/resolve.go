@@ -23,6 +23,11 @@ type Request struct {
 	Saved    []string
 	OwnSince time.Time
 	Restarts int
+	// Worked is link.Brief's too. With it, starting from the beginning earns a warning.
+	Worked bool
+	// ReadsResume is for a program that may find its save by itself, and reports whether it reads DISPATCH_RESUME. It is
+	// called only where that matters. If it is nil, the program is trusted to.
+	ReadsResume func() bool
 	// Job stands in for OwnSince where there is no Brief. It is any name that stays the same when the
 	// scheduler starts this job again, such as the Slurm job's id: a torn first save that a Watcher saw
 	// begin under the same name is the job's own.
@@ -35,6 +40,8 @@ type Request struct {
 type Resolution struct {
 	// Checkpoint is the save to resume from, or nil to start from the beginning.
 	Checkpoint *link.Checkpoint
+	// Author is who wrote it, or nil if that is not known.
+	Author *Author
 	// Args go after the payload's arguments. They are empty without a Checkpoint.
 	Args []string
 	// Skipped names the newer saves that cannot be used, newest first.
@@ -63,12 +70,36 @@ func (e *UnusableError) Error() string { return e.message }
 // Resolve chooses the newest complete save, and publishes it if nobody has. No worker may be alive.
 // Saves below the chosen one can cost only a warning. With an *UnusableError it still fills in Skipped.
 func (st *Store) Resolve(request Request) (Resolution, error) {
+	cannotFallBack := len(request.Avoid) > 0 && st.untold(request)
+	if cannotFallBack {
+		request.Avoid = nil
+	}
 	r, err := st.resolve(request)
+	if err == nil {
+		err = st.vet(&r)
+	}
+	if cannotFallBack {
+		r.Warnings = append(r.Warnings, "the program finds its own save, so it cannot be made to fall back to an earlier one")
+	}
 	// After a fallback, it is normal that lower steps were written later.
 	if err == nil && r.Checkpoint != nil && len(request.Avoid) == 0 {
 		r.Warnings = append(r.Warnings, st.disorder(r)...)
 	}
 	return r, err
+}
+
+// vet takes back a choice that the attempt must not start from.
+func (st *Store) vet(r *Resolution) error {
+	err := st.checkOwnChoice(*r)
+	if err == nil {
+		err = st.checkAuthor(r)
+	}
+	if err != nil {
+		r.Checkpoint, r.Args = nil, nil
+	} else if r.Checkpoint == nil && r.request.Worked {
+		r.Warnings = append(r.Warnings, st.restartWarning(r.request))
+	}
+	return err
 }
 
 func (st *Store) resolve(request Request) (Resolution, error) {
@@ -152,7 +183,9 @@ func (st *Store) choose(r *Resolution, s *save, v verdict) error {
 	}
 	chosen := s.checkpoint()
 	r.Checkpoint, r.Args = &chosen, st.resumeArguments(s)
+	r.Author = st.authorOf(s, v)
 	if !v.current && !r.request.ReadOnly {
+		v.evidence.author = r.Author
 		if err := st.publish(s, v.evidence); err != nil {
 			r.Warnings = append(r.Warnings, err.Error())
 		}

@@ -35,6 +35,7 @@ type Store struct {
 	config    launchfile.Checkpoint
 	framework framework
 	patterns  []pattern
+	author    *Author
 }
 
 // Open checks config and touches no file. A relative root is taken from the working directory.
@@ -77,13 +78,14 @@ type carried struct {
 	Pattern   string   `json:"pattern,omitempty"`
 	Complete  []string `json:"complete,omitempty"`
 	Latest    string   `json:"latest,omitempty"`
+	Author    *Author  `json:"author,omitempty"`
 }
 
 // Environment returns NAME=value entries that every worker must get. They let `launch publish
 // commit` work where launch.yaml is inline, has been edited since, or is in another directory.
 func (st *Store) Environment() []string {
 	c := st.config
-	text, _ := json.Marshal(carried{c.Root, c.Framework, c.Pattern, c.Complete, c.Latest})
+	text, _ := json.Marshal(carried{c.Root, c.Framework, c.Pattern, c.Complete, c.Latest, st.author})
 	return []string{variable + "=" + string(text)}
 }
 
@@ -97,7 +99,12 @@ func FromEnvironment(getenv func(string) string) (*Store, error) {
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
 		return nil, fmt.Errorf("cannot read %s, which only the launcher should set: %w", variable, err)
 	}
-	return Open(launchfile.Checkpoint{Root: c.Root, Framework: c.Framework, Pattern: c.Pattern, Complete: c.Complete, Latest: c.Latest})
+	// Whose saves the root holds was settled when the attempt began.
+	store, err := Open(launchfile.Checkpoint{Root: c.Root, Framework: c.Framework, Pattern: c.Pattern, Complete: c.Complete, Latest: c.Latest, OnMismatch: "resume"})
+	if err == nil {
+		store.author = c.Author
+	}
+	return store, err
 }
 
 // resumeArguments returns what makes the payload resume from s.

@@ -68,6 +68,8 @@ type Update struct {
 	Published []link.Checkpoint
 	// Warnings are lines for the log. None is repeated.
 	Warnings []string
+	// Torn holds the paths of the saves that the attempt has left incomplete. Only the last update of Run has it.
+	Torn []string
 }
 
 // Watch returns a Watcher for the attempt that r was resolved for. Call it before the workers start:
@@ -256,7 +258,7 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 		if !entry.begun {
 			entry.begun = true
 			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{
-				Version: recordVersion, WorldSize: w.worldSize, FirstOf: w.firstOf, Seen: time.Now().UTC(), Leftover: entry.leftover,
+				Version: recordVersion, WorldSize: w.worldSize, Author: st.author, FirstOf: w.firstOf, Seen: time.Now().UTC(), Leftover: entry.leftover,
 			}))
 		}
 		return false, nil
@@ -270,6 +272,7 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 		return false, err
 	}
 	if !v.current {
+		v.evidence.author = st.authorOfNew(s)
 		w.warnOfRecord(st.publish(s, v.evidence))
 	}
 	// Files that are added to an old save do not make it a new one.

@@ -46,6 +46,10 @@ func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
 		fault := func(key, format string, args ...any) {
 			more = more && yield(strings.Split(key, "."), fmt.Sprintf(format, args...))
 		}
+		if scheme, _, isURL := strings.Cut(c.Root, "://"); isURL && !strings.Contains(scheme, "/") {
+			fault("root", "checkpoint.root %q is a URL, and dispatch can check saves only in a file system; "+
+				"save in a folder that the nodes share, or name the folder where the bucket is mounted", c.Root)
+		}
 		if why := patternFault(c.Pattern); why != "" {
 			fault("pattern", "checkpoint.pattern %s", why)
 		}

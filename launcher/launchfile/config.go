@@ -38,6 +38,8 @@ type Checkpoint struct {
 	Complete   []string `key:"complete" doc:"For generic: the files that a complete save holds, with the one that is written last at the end. They may have * and {step}."`
 	Latest     string   `key:"latest" aka:"tracker" doc:"For generic: a file in the root that holds the name or step of the newest complete save."`
 	ResumeArgs []string `key:"resumeArgs" doc:"In place of resumeFlag: arguments that are added to resume, with {path}, {root}, {name} and {step} filled in."`
+	OnMismatch string   `key:"onMismatch" enum:"warn,refuse,resume" doc:"What to do when another command wrote the newest save. Default: warn."`
+	OnTorn     string   `key:"onTorn" enum:"auto,stop,skip" doc:"What to do when the newest save is torn. The default, auto, stops a plain command or steps that find their own save, and otherwise skips it."`
 }
 
 // Signal is how a program is asked to save and stop.

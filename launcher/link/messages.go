@@ -66,6 +66,10 @@ type Progress struct {
 	Skipped []Skipped `json:"skipped,omitempty"`
 	// Published holds the latest saves of this attempt, oldest first, at most 100.
 	Published []Checkpoint `json:"published,omitempty"`
+	// Torn holds the paths of the saves that the attempt left incomplete when it ended.
+	Torn []string `json:"torn,omitempty"`
+	// Warnings are about its saves.
+	Warnings []string `json:"warnings,omitempty"`
 	// Started is when all workers were running; zero before that.
 	Started    time.Time `json:"started,omitzero"`
 	LastOutput time.Time `json:"lastOutput,omitzero"`

@@ -94,8 +94,10 @@ func (l *loop) launcherReported(e event.LauncherReported) {
 	} else {
 		ls.loaded = now.ResumedFrom != nil && result != nil && result.Reason == link.Succeeded
 	}
+	now.Warnings = joinWarnings(old.Warnings, now.Warnings)
 	l.lastAttempt().Progress = now
-	if !now.Started.Equal(old.Started) || !lastSave(now).Equal(lastSave(old)) || len(now.Published) != len(old.Published) {
+	if !now.Started.Equal(old.Started) || !lastSave(now).Equal(lastSave(old)) || len(now.Published) != len(old.Published) ||
+		len(now.Warnings) != len(old.Warnings) {
 		l.save()
 	}
 	if now.Interrupted && !old.Interrupted {
@@ -109,6 +111,12 @@ func (l *loop) launcherReported(e event.LauncherReported) {
 	if ls.result == nil || ls.result.Reason == link.Succeeded {
 		ls.result, ls.resultOf = result, ls.calls[e.Launcher]
 	}
+}
+
+// joinWarnings keeps the warnings of an attempt's earlier calls of launch train.
+func joinWarnings(old, now []string) []string {
+	all := slices.Concat(old, slices.DeleteFunc(slices.Clone(now), func(warning string) bool { return slices.Contains(old, warning) }))
+	return all[:min(len(all), mostWarnings)]
 }
 
 func lastSave(progress link.Progress) time.Time {

@@ -1,21 +1,18 @@
 package supervisor
 
 import (
-	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/supervisor/event"
 )
-
-// mostPublished bounds the saves that an attempt's record lists.
-const mostPublished = 100
 
 func (l *loop) saveChosen(e event.SaveChosen) {
 	if l.attempt == nil || l.attempt.Number != e.Attempt {
 		return
 	}
 	progress := &l.lastAttempt().Progress
-	progress.ResumedFrom, progress.Skipped, progress.Started = e.ResumedFrom, e.Skipped, e.Started
+	e.Resolution.Record(progress)
+	progress.Started = e.Started
 	l.attempt.quietSince = time.Now()
 	l.save()
 }
@@ -25,9 +22,9 @@ func (l *loop) savesPublished(e event.SavesPublished) {
 	if l.attempt == nil || l.attempt.Number != e.Attempt {
 		return
 	}
-	progress := &l.lastAttempt().Progress
-	published := slices.Concat(progress.Published, e.Saves)
-	progress.Published = published[max(len(published)-mostPublished, 0):]
-	l.attempt.quietSince = time.Now()
+	e.Update.Record(&l.lastAttempt().Progress)
+	if len(e.Update.Published) > 0 {
+		l.attempt.quietSince = time.Now()
+	}
 	l.save()
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"dispatch-slurm/launcher/checkpoint"
 	"dispatch-slurm/launcher/internal/runner"
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/launchfile"
@@ -22,6 +23,8 @@ import (
 type Attempt struct {
 	Config *launchfile.Config
 	Brief  link.Brief
+	// Author is who writes its saves, or nil.
+	Author *checkpoint.Author
 	ID     string
 	// Job names the scheduler's job where there is no supervisor.
 	Job string

@@ -19,7 +19,9 @@ type saves struct {
 func (c *coordinator) openSaves() (s *saves, err error) {
 	s = &saves{c: c}
 	if c.Config.Checkpoint != nil {
-		s.store, err = checkpoint.Open(*c.Config.Checkpoint)
+		if s.store, err = checkpoint.Open(*c.Config.Checkpoint); err == nil {
+			s.store.SetAuthor(c.Author)
+		}
 	}
 	return s, err
 }
@@ -54,12 +56,13 @@ func (s *saves) finish() (done func() bool) {
 func (s *saves) record(update checkpoint.Update) {
 	c := s.c
 	for _, warning := range update.Warnings {
-		c.Note(warning)
+		c.Note("warning: " + warning)
 	}
-	if len(update.Published) == 0 {
-		return
+	if len(update.Published) > 0 {
+		c.lastSave = time.Now()
 	}
-	published := append(c.progress.Published, update.Published...)
-	c.progress.Published, c.lastSave = published[max(len(published)-100, 0):], time.Now()
-	c.report()
+	if update.HasNews() {
+		update.Record(&c.progress)
+		c.report()
+	}
 }

@@ -60,7 +60,7 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 	if c.phase != resolving {
 		return
 	}
-	c.progress.Skipped = resolution.Skipped
+	resolution.Record(&c.progress)
 	for _, note := range resolution.Notes() {
 		c.Note(note)
 	}
@@ -71,7 +71,6 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 		c.problem("", wire.Problem{Reason: link.WorkerFailed, Code: 1, Message: err.Error()})
 		return
 	}
-	c.progress.ResumedFrom = resolution.Checkpoint
 	if len(resolution.Args) > 0 && runner.DropsResume(c.Config.Train.Command.Bash) {
 		c.Note(`warning: train.command uses neither "$@" nor $DISPATCH_RESUME, so the program is not told to resume; add "$@" after its arguments`)
 	}

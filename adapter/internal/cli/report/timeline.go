@@ -117,6 +117,9 @@ func keptUntil(attempt *record.Attempt, later []record.Attempt, checkpoints bool
 			kept, first = from, false
 		}
 	}
+	if intact, anyTorn := lastIntactSave(append([]record.Attempt{*attempt}, later...)); anyTorn && intact.Before(kept) {
+		return intact
+	}
 	return kept
 }
 

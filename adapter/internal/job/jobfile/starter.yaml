@@ -27,3 +27,4 @@ launch:
   #   root: "{{out}}"
   #   framework: hf       # hf, lightning, dcp, manual or generic
   #   resumeFlag: --resume_from_checkpoint
+  #   onMismatch: refuse  # never go on from a save that another command wrote

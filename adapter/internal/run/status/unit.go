@@ -49,6 +49,7 @@ func (in *inspection) unit(key record.Key) *Unit {
 		unit.Warnings = append(unit.Warnings, err.Error())
 	}
 	unit.Jobs = recovery.Settle(unit.Jobs)
+	unit.Warnings = append(unit.Warnings, checkpointWarnings(unit.Jobs)...)
 	unit.Attempts, unit.Stalled = attemptsOf(unit.Jobs), stallOf(unit)
 	return unit
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -49,15 +50,26 @@ func (d *draft) checkRoots(ctx context.Context, notef Notef) error {
 	asker := &rootAsker{look: roots.NewLook(ctx), config: d.config, notef: notef}
 	const mostNotes = 10
 	notes := 0
-	for _, config := range d.checkpoints() {
+	lastRun := sync.OnceValue(d.lastRunOfItsName)
+	for key, config := range d.checkpoints() {
 		if err := asker.ask(ctx, func(look *roots.Look) error { return look.Check(d.run.Home(), config.Root) }); err != nil {
 			return err
 		}
 		store, err := checkpoint.Open(*config)
-		if err != nil || notes >= mostNotes {
+		if err != nil || notes >= mostNotes && config.OnMismatch != "refuse" {
 			continue
 		}
-		resolution, err := store.Resolve(checkpoint.Request{ReadOnly: true})
+		author, request := d.describeProgram(key)
+		store.SetAuthor(author)
+		resolution, err := store.Resolve(request)
+		if _, refused := errors.AsType[checkpoint.MismatchError](err); refused {
+			return exit.With(exit.Usage, err)
+		} else if notes >= mostNotes {
+			continue
+		}
+		if strings.Contains(config.Root, d.run.ID) {
+			resolution.Warnings = append(resolution.Warnings, d.leftBehind(lastRun(), *config, author)...)
+		}
 		if err != nil {
 			notef("warning: the job will stop unless this changes: %v", err)
 			notes++

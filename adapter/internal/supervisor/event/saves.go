@@ -3,21 +3,20 @@ package event
 import (
 	"time"
 
-	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/checkpoint"
 )
 
 // SaveChosen says where the numbered attempt of a job with a checkpoint section of its own starts. Under launch train,
 // a LauncherReported says that.
 type SaveChosen struct {
-	Attempt     int
-	ResumedFrom *link.Checkpoint
-	Skipped     []link.Skipped
+	Attempt    int
+	Resolution checkpoint.Resolution
 	// Started is when the command starts, or zero if it cannot.
 	Started time.Time
 }
 
-// SavesPublished holds saves of such an attempt that have become complete, oldest first.
+// SavesPublished holds what a look at the root of such an attempt has found.
 type SavesPublished struct {
 	Attempt int
-	Saves   []link.Checkpoint
+	Update  checkpoint.Update
 }

@@ -9,6 +9,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/run/resume"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/launcher/checkpoint"
@@ -55,6 +56,7 @@ func (s *saves) begin() (resumption, *record.Ending) {
 	if err != nil {
 		return resumption{}, record.Misconfigured(err)
 	}
+	store.SetAuthor(resume.Author(s.Work, s.Values))
 	resolution, watcher, err := s.resolve(store)
 	if errors.Is(err, errStopped) {
 		return resumption{}, recovery.Interruption(record.Interrupted, "%v", err)
@@ -62,9 +64,9 @@ func (s *saves) begin() (resumption, *record.Ending) {
 	for _, note := range resolution.Notes() {
 		s.Log.Printf("%s", note)
 	}
-	chosen := event.SaveChosen{Attempt: s.attempt.Number, Skipped: resolution.Skipped}
+	chosen := event.SaveChosen{Attempt: s.attempt.Number, Resolution: resolution}
 	if err == nil {
-		chosen.ResumedFrom, chosen.Started = resolution.Checkpoint, time.Now()
+		chosen.Started = time.Now()
 	}
 	s.Post(chosen)
 	if _, unusable := errors.AsType[*checkpoint.UnusableError](err); unusable {
@@ -85,10 +87,12 @@ func (s *saves) resolve(store *checkpoint.Store) (checkpoint.Resolution, *checkp
 		watcher    *checkpoint.Watcher
 		err        error
 	)
+	request := checkpoint.RequestFor(s.attempt.Brief, "")
+	request.ReadsResume = func() bool { return resume.Asks(s.Work, s.Values, s.Session.Dir) }
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		resolution, watcher, err = store.Begin(checkpoint.RequestFor(s.attempt.Brief, ""))
+		resolution, watcher, err = store.Begin(request)
 	}()
 	select {
 	case <-done:
@@ -105,10 +109,10 @@ func (s *saves) watch(watcher *checkpoint.Watcher) {
 		defer close(done)
 		watcher.Run(pollInterval, last, func(update checkpoint.Update) {
 			for _, warning := range update.Warnings {
-				s.Log.Printf("%s", warning)
+				s.Log.Printf("warning: %s", warning)
 			}
-			if len(update.Published) > 0 {
-				s.Post(event.SavesPublished{Attempt: s.attempt.Number, Saves: update.Published})
+			if update.HasNews() {
+				s.Post(event.SavesPublished{Attempt: s.attempt.Number, Update: update})
 			}
 		})
 	}()
