@@ -3,6 +3,7 @@ package cli
 import (
 	"slices"
 
+	"dispatch-slurm/adapter/internal/cli/tell"
 	"dispatch-slurm/adapter/internal/run/queue"
 
 	"github.com/urfave/cli/v2"
@@ -34,6 +35,7 @@ Examples:
 			}
 			if len(live) > 0 {
 				notef("cancelled %s", partNames(run, live...))
+				tell.Unreported(c.Context, run, notef)
 			}
 			for _, part := range parts {
 				if !slices.Contains(live, part) {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/cli/doctor"
@@ -17,11 +19,13 @@ func doctorJobCommand() *cli.Command {
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name:  "doctor",
-		Usage: "check that this site is fit for dispatch",
+		Name:      "doctor",
+		Usage:     "check that this site is fit for dispatch",
+		ArgsUsage: "[JOB.yaml]",
 		Description: `Shows Slurm's version, process tracker, grace, array limit and accounting. With --job it also runs a
-job of a few seconds on two nodes, with your profile's account and partition. The exit code is 1 if a
-check failed, and 69 if Slurm cannot be reached.
+job of a few seconds on two nodes, with your profile's account and partition, and from there sends a test
+message as notify says in the profile, or in JOB.yaml. The exit code is 1 if a check failed,
+and 69 if Slurm cannot be reached.
 
 Examples:
    dispatch doctor
@@ -30,14 +34,17 @@ Examples:
 			switchFlag("job", "check that compute nodes see DISPATCH_HOME, run dispatch, reach each other and may call sbatch"),
 			asJSONFlag()),
 		Action: func(c *cli.Context) error {
-			if _, _, err := arguments(c, 0, 0); err != nil {
+			files, _, err := arguments(c, 0, 1)
+			if err != nil {
 				return err
+			} else if len(files) > 0 && !c.Bool("job") {
+				return exit.Usagef("a job file is for --job, which tries its notify; add --job")
 			}
 			home, err := record.DefaultHome()
 			if err != nil {
 				return err
 			}
-			options, err := doctor.Options(jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set")})
+			trial, err := doctor.NewTrial(jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set")}, strings.Join(files, ""))
 			if err != nil {
 				return fileError(err)
 			}
@@ -46,7 +53,7 @@ Examples:
 			if c.Bool("job") && fit {
 				ctx, stop := interruptible(c)
 				defer stop()
-				found, err := doctor.Job(ctx, home, options, notef)
+				found, err := doctor.Job(ctx, home, trial, notef)
 				if err != nil {
 					return err
 				}

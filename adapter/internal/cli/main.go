@@ -29,7 +29,7 @@ func commands() []*cli.Command {
 		badNodesCommand(), cancelCommand(), cleanCommand(), completionCommand(), doctorCommand(), doctorJobCommand(),
 		importCommand(), initCommand(), launchCommand(), logsCommand(), manCommand(), nodesCommand(),
 		renderCommand(), reportCommand(), retryCommand(), schemaCommand(), shellCommand(), shellJobCommand(),
-		shrinkCommand(), shrinkJobCommand(), statusCommand(), submitCommand(), superviseCommand(), validateJobCommand(),
+		shrinkCommand(), shrinkJobCommand(), statusCommand(), submitCommand(), superviseCommand(), tellCommand(), validateJobCommand(),
 		waitCommand(), watchCommand(), whyCommand(),
 	}
 }

@@ -37,6 +37,9 @@ Examples:
 			if err != nil {
 				return exit.With(exit.Usage, err)
 			}
+			if job.Notify != nil {
+				notef("warning: notify is not part of the script, and takes effect only through 'dispatch submit'")
+			}
 			_, err = os.Stdout.Write(text)
 			return err
 		},

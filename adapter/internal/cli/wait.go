@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"dispatch-slurm/adapter/internal/cli/tell"
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
@@ -42,6 +43,7 @@ func awaitRun(ctx context.Context, c *cli.Context, run *record.Run, selection re
 	} else if err != nil {
 		return err
 	}
+	tell.Unreported(ctx, run, notef)
 	for i, warning := range state.Warnings {
 		if i == 3 {
 			notef("'dispatch status %s' has more warnings", run.ID)

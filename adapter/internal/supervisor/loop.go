@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/supervisor/event"
@@ -52,6 +53,7 @@ type loop struct {
 	fence    fence
 	standby  standby
 	requeue  requeue
+	news     news
 	attempt  *attempt // nil between attempts
 	lost     []string // nodes that the watchers have given up on
 	// heard are the user's requests that have been seen.
@@ -123,6 +125,10 @@ func (l *loop) await(done func() bool) {
 			l.commandExited(e)
 		case event.OutputMoved:
 			l.outputMoved(e)
+		case event.Told:
+			l.told(e)
+		case event.MailSet:
+			l.mailSet(e)
 		case event.Warned:
 			l.warnf("%s", e.Text)
 		}
@@ -138,6 +144,7 @@ func (l *loop) tick() {
 	l.tendAttempt()
 	l.tendStandby()
 	l.tendRequeue()
+	l.tendNews()
 	l.tendJournal()
 }
 
@@ -325,8 +332,8 @@ func (l *loop) handOver() phase {
 
 // tearDown runs the job's teardown, and leaves nothing running.
 func (l *loop) tearDown() phase {
-	cause := l.decision.Cause
-	if teardown := callWorld(l, func(w *world) func() { return w.nodes.Teardown(w.ctx, cause) }); teardown != nil {
+	cause, forGood := l.decision.Cause, l.decision.Action == recovery.Stop && notify.Outcome(l.decision.Cause.Reason) != ""
+	if teardown := callWorld(l, func(w *world) func() { return w.nodes.Teardown(w.ctx, cause, forGood) }); teardown != nil {
 		// Slurm may kill this job in its teardown, and the next one need not wait for a lease on that account.
 		l.job.Phase, l.job.Stopped = "teardown", time.Now()
 		l.commit(commitPatience)
@@ -358,6 +365,7 @@ func (l *loop) leave() phase {
 	if l.job.Worked || final != nil {
 		l.do(func(w *world) { w.slurm.TendDependents(w.ctx, final != nil) })
 	}
+	l.tellOfEnd(final)
 	if final != nil && final.Reason == record.Succeeded {
 		l.logf("%s succeeded", l.unitID)
 	} else if final != nil {

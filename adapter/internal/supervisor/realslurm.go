@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
@@ -120,10 +121,13 @@ func (r *realSlurm) FindStandby(ctx context.Context) (string, error) {
 	return r.adopt(ctx, id), nil
 }
 
-// adopt returns the standby's id, given what sbatch has made. It lifts the hold that the script's own --hold has put on it.
+// adopt returns the standby's id, given what sbatch has made. It undoes the script's own --hold and --mail-type.
 func (r *realSlurm) adopt(ctx context.Context, submitted string) string {
 	order := r.next()
 	id := order.Submission.Element(submitted, r.key.Index)
+	if err := notify.Mute(ctx, r.client, order.Stage, id); err != nil {
+		r.post(event.Warned{Text: fmt.Sprintf("Slurm may mail of the standby, %s, as if it were the run: %v", id, err)})
+	}
 	if order.Held() {
 		if err := r.client.Release(ctx, id); err != nil {
 			r.post(event.Warned{Text: fmt.Sprintf("the standby is held: %v; run 'scontrol release %s'", err, id)})

@@ -67,6 +67,7 @@ func (s *sim) checkOutcome() {
 		}
 	}
 	s.checkFinal(jobs)
+	s.checkNews(jobs)
 }
 
 func (s *sim) checkBudgets(jobs []record.Job) {

@@ -38,7 +38,7 @@ func (n simNodes) SetUpNodes(context.Context) *workspace.NodeFailure {
 	return nil
 }
 
-func (n simNodes) Teardown(context.Context, record.Ending) func() {
+func (n simNodes) Teardown(context.Context, record.Ending, bool) func() {
 	return func() { n.spend(n.s.upTo(3*time.Second, "teardown")) }
 }
 

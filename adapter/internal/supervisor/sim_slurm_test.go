@@ -138,6 +138,7 @@ func (j *simJob) startSupervisor() {
 		own:   recovery.OwnJob{ID: j.ID, Signal: s.work.Signal, KillWait: s.killWait, Restarts: j.Restarts, Requeueable: j.Restarts > 0},
 		slurm: simSlurm{j}, disk: simDisk{j}, nodes: simNodes{j},
 	})
+	l.inform(simAudience{j}, s.mail())
 	go func() {
 		defer func() { <-dead; cancel() }()
 		code, err := l.run()

@@ -77,6 +77,7 @@ type sim struct {
 	attempts []*simTask
 	cluster  simCluster
 	store    simStore
+	news     simNews
 	// saved is how much work the newest checkpoint holds, and savedAt when it was written.
 	saved   time.Duration
 	savedAt time.Time

@@ -58,12 +58,15 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 		ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait,
 		Restarts: job.Restarts, Requeueable: job.Restarts > 0 || unit.round.Site.Prolog.Requeues,
 	}
-	return newLoop(job, events, &world{
+	l := newLoop(job, events, &world{
 		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID, atStart: slurm.OwnTimes(),
 		own: own, backupFor: unit.backupFor,
 		slurm: &realSlurm{unit: unit, id: id, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post},
 		disk:  &realDisk{unit: unit, log: log}, nodes: nodes,
-	}).run()
+	})
+	audience := newRealAudience(unit, id, nodes.Environment, log.Printf)
+	l.inform(audience, audience.mail)
+	return l.run()
 }
 
 // postSignals catches signals rather than ignores them, so that the programs that the job starts have their defaults.

@@ -110,7 +110,7 @@ type nodes interface {
 	SetUp(ctx context.Context) *record.Ending
 	SetUpNodes(ctx context.Context) *workspace.NodeFailure
 	Open(ctx context.Context, attempt task.Attempt) task.Task
-	Teardown(ctx context.Context, cause record.Ending) func()
+	Teardown(ctx context.Context, cause record.Ending, forGood bool) func()
 	ReturnOutputs(ctx context.Context)
 	Vacate()
 }

@@ -141,6 +141,7 @@ func (c *controller) changeJob(k *call, j *job, name, value string) (refusal str
 	switch name {
 	case "comment":
 		j.comment = value
+	case "mailtype", "mailuser": // the fake sends no mail
 	case "name", "jobname":
 		j.name = value
 	case "hold", "uhold", "release":

@@ -23,12 +23,13 @@ const removing = "removing.json"
 
 // ownFiles are the places in a run's folder where only dispatch writes.
 var ownFiles = []string{
+	"notify/*",
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
 }
 
 // ownFolders are those that lead there.
-var ownFolders = []string{"round-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin"}
+var ownFolders = []string{"notify", "notify/*", "round-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin"}
 
 func matches(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { ok, _ := filepath.Match(pattern, name); return ok })

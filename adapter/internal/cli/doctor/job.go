@@ -15,6 +15,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -32,8 +33,15 @@ type probe struct {
 	Checks  Checks       `json:"checks"`
 }
 
-// Options returns the sbatch options of the tiny job: the profile's, with a size of its own.
-func Options(options jobfile.Options) (plan.Options, error) {
+// Trial is what the tiny job is made of.
+type Trial struct {
+	// options are the profile's sbatch options, with a size of its own.
+	options plan.Options
+	notify  *plan.Notify
+}
+
+// NewTrial reads the profile and the overrides. If file names a job file, the notify to try is that job's.
+func NewTrial(options jobfile.Options, file string) (*Trial, error) {
 	dir, err := os.MkdirTemp("", "dispatch-doctor-")
 	if err != nil {
 		return nil, err
@@ -53,7 +61,15 @@ func Options(options jobfile.Options) (plan.Options, error) {
 	if _, ok := all.Get("nodes"); !ok {
 		all = append(all, valued("nodes", "2"))
 	}
-	return all, nil
+	if file != "" {
+		job, err = jobfile.Load(file, options)
+	} else if job.Notify != nil {
+		job.Notify.Workdir, err = os.Getwd()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Trial{all, job.Notify}, nil
 }
 
 func valued(name, value string) plan.Option {
@@ -69,7 +85,8 @@ func request(binary, dir string, options plan.Options) slurm.Request {
 }
 
 // Job runs the tiny job and waits for its findings. It leaves nothing behind, even if ctx ends.
-func Job(ctx context.Context, home record.Home, options plan.Options, notef func(string, ...any)) (Checks, error) {
+func Job(ctx context.Context, home record.Home, trial *Trial, notef func(string, ...any)) (Checks, error) {
+	options := trial.options
 	var checks Checks
 	var dir string
 	binary, err := home.InstallBinary()
@@ -78,7 +95,8 @@ func Job(ctx context.Context, home record.Home, options plan.Options, notef func
 	}
 	if err == nil {
 		defer os.RemoveAll(dir)
-		err = errors.Join(os.WriteFile(filepath.Join(dir, scriptFile), []byte(script), 0o600), record.Write(filepath.Join(dir, probeFile), &probe{Options: options}))
+		err = errors.Join(os.WriteFile(filepath.Join(dir, scriptFile), []byte(script), 0o600), record.Write(filepath.Join(dir, probeFile), &probe{Options: options}),
+			notify.Save(dir, trial.notify))
 	}
 	if err != nil {
 		checks.add("job", Failed, "%v; free some space, or set DISPATCH_HOME to another folder that compute nodes share", err)

@@ -54,6 +54,8 @@ func Probe(ctx context.Context, dir string) error {
 		p.Checks.network(ctx, binary, dir, nodes)
 	}
 
+	p.Checks.notify(ctx, dir, nodes[0], p.Options)
+
 	var client slurm.Client
 	standby := request(binary, dir, append(slices.Clone(p.Options), valued("dependency", "afterany:"+slurm.OwnJob())))
 	standby.Args = []string{"true"}

@@ -56,6 +56,7 @@ type site struct {
 	Metrics     yamlfile.Map[string] `key:"metrics" doc:"Metrics to read from the output, beyond the loss: a name, and a regular expression with one group."`
 	Signal      launchfile.Signal    `key:"signal" doc:"How the command is asked to save and stop before a time limit or preemption."`
 	MaxParallel int                  `key:"maxParallel" min:"1" aka:"throttle,concurrency" doc:"The most points of the sweep that run at once. Default: no limit."`
+	Notify      *notification        `key:"notify" aka:"notifications,notification,alerts,webhook" doc:"Whom to tell when the run ends or stalls. No stage can have its own."`
 	Container   *container           `key:"container" doc:"Run the user's programs in a container."`
 }
 

@@ -112,6 +112,7 @@ func (l *loader) load(root *yamlfile.Node) {
 	if doc.Snapshot.On || doc.Snapshot.Options != nil {
 		l.loadSnapshot(doc.Snapshot, stages)
 	}
+	l.loadNotify(stages)
 	l.checkAcross(stages, sets)
 	for _, s := range l.inOrder(stages) {
 		l.job.Stages = append(l.job.Stages, s.planned)

@@ -61,6 +61,8 @@ func neededEarly(path []string) bool {
 		return true
 	case "recovery":
 		return !slices.Contains(path, "doneFile")
+	case "notify":
+		return slices.Contains(path, "mail") || slices.Contains(path, "events")
 	case "container":
 		return slices.Contains(path, "runtime")
 	case "steps":
@@ -152,7 +154,7 @@ func isBash(path []string) bool {
 	if len(path) == 1 {
 		return slices.Contains([]string{"setup", "nodeSetup", "teardown", "command"}, key)
 	}
-	return key == "command" && (path[0] == "steps" || path[0] == "train")
+	return key == "command" && slices.Contains([]string{"steps", "train", "notify"}, path[0])
 }
 
 func isArgument(path []string) bool { return len(path) > 1 && isBash(path[:len(path)-1]) }

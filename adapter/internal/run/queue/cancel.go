@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -81,6 +82,9 @@ func Sweep(ctx context.Context, run *record.Run, all bool) error {
 	for _, unit := range state.Units {
 		for _, job := range unit.Queued {
 			doomed[job.ID] = all || unit.State == status.Cancelled || unit.State == status.Skipped
+			if unit.State == status.Skipped && job.Pending() && !all {
+				_ = notify.Mute(ctx, slurm.Client{Cluster: cluster}, run.Stage(unit.Stage), job.ID) // at worst, it is mailed as cancelled
+			}
 		}
 	}
 	// The elements of an array that goes as a whole are cancelled in one piece.

@@ -162,6 +162,7 @@ func outsideJob(env []string) []string {
 		"DISPATCH_RUN", "DISPATCH_RUN_DIR", "DISPATCH_UNIT", "DISPATCH_ATTEMPT", "DISPATCH_SLURM_PROCTRACK", "DISPATCH_SUPERVISOR",
 		"DISPATCH_SLURM_PATH", "DISPATCH_SLURM_CONF", "DISPATCH_SLURM_GRES",
 		"DISPATCH_RESUME", "DISPATCH_CHECKPOINT", "DISPATCH_NODES", "DISPATCH_STEP", "DISPATCH_WORKDIR", "DISPATCH_COMMIT", "DISPATCH_REASON", "DISPATCH_EXIT_CODE",
+		"DISPATCH_FINAL", "DISPATCH_EVENT",
 	}
 	// With a worker's rank, a program that is started by itself would wait for the other job's ranks.
 	worker := slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "DISPATCH_RESUME=") })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -30,6 +31,7 @@ func (o Order) GuardProlog(ctx context.Context, client slurm.Client, site record
 	if err != nil {
 		return
 	}
+	_ = notify.Mute(ctx, client, o.Stage, receipt.ID) // at worst, its cancel is mailed
 	// A job that has started meanwhile has looked for its backup too early. One that is left does nothing.
 	if turns, _ := o.Run.Turns(key); slices.Contains(turns, o.Turn) {
 		_ = client.Cancel(ctx, receipt.ID)

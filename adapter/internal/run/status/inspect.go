@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 )
@@ -104,6 +105,7 @@ func (v *View) Run(run *record.Run, selection record.Selection) *Run {
 	if result.SlurmError = in.slurmErr; in.slurmErr != nil {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("this is what the records last said: %v", in.slurmErr))
 	}
+	result.Warnings = append(result.Warnings, notify.Warnings(run.Dir)...)
 	if !result.Done && run.Home().Full() {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the disk under %s is full, so records and logs are behind; free some space", run.Home()))
 	}

@@ -16,6 +16,7 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/job/script"
 	"dispatch-slurm/adapter/internal/run/badnodes"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -114,7 +115,7 @@ func (d *draft) record(ctx context.Context, notef Notef) error {
 	for i, stage := range d.run.Stages {
 		err = errors.Join(err, record.Replace(d.run.Script(stage.Name), d.scripts[i]))
 	}
-	if err = errors.Join(err, d.run.ClaimRound(1), d.run.Save()); err != nil {
+	if err = errors.Join(err, notify.Save(d.run.Dir, d.job.Notify), d.run.ClaimRound(1), d.run.Save()); err != nil {
 		return fmt.Errorf("cannot record the run: %w", err)
 	}
 	return d.claimRoots(ctx)

@@ -67,11 +67,13 @@ func Main(args []string) error {
 	// There is no lease before the first beat, which waits for the slowest node's Prolog.
 	var lease *Lease
 	var heard time.Time
+	// termed says that Slurm may be ending the job. lingering says that the watch is over, but for reporting the loss.
+	termed, lingering := false, false
 	for ticks := time.Tick(Interval(policy.Lease)); ; {
 		select {
 		case beat := <-beats:
 			attempt, err := strconv.Atoi(beat)
-			if err != nil {
+			if err != nil || lingering {
 				w.leaveAttempt(false)
 				return nil
 			}
@@ -82,13 +84,25 @@ func Main(args []string) error {
 			offer(answers, beat)
 		case sig := <-signals:
 			offer(answers, unix.SignalName(sig.(syscall.Signal)))
+			termed = termed || sig == syscall.SIGTERM
 		case <-ticks:
-			if lease == nil || !recovers(policy) || !lease.Expired(time.Now()) {
+			if termed && lease != nil && time.Since(heard) > 2*Interval(policy.Lease) {
+				if termed = false; w.mustReportLoss() {
+					w.reportLoss()
+				}
+				if lingering {
+					return nil
+				}
+			}
+			if lease == nil || lingering || !recovers(policy) || !lease.Expired(time.Now()) {
 				continue
 			}
 			hadAttempt := w.recorder != nil
 			w.leaveAttempt(true)
 			if w.guard(policy, heard, func() bool { return len(beats) > 0 }) == nothingToDo {
+				if lingering = w.mustReportLoss(); lingering {
+					continue
+				}
 				return nil // a failure would end the other guards too
 			}
 			// If the supervisor is back and nothing was killed here, the watch simply goes on.

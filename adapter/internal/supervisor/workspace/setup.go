@@ -22,6 +22,7 @@ import (
 
 // SetUp runs what comes once per Slurm job on the batch node. Ending ctx kills it.
 func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
+	defer func() { w.afterSetUp.Store(new(w.Session)) }()
 	if w.Session.Env != nil {
 		w.killAll() // what an earlier try has left behind
 	}

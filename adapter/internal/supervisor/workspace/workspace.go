@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
@@ -30,6 +31,8 @@ type Workspace struct {
 	shift *snapshot.Shift
 	// setUp says that setup has run to its end, so that teardown is owed.
 	setUp bool
+	// afterSetUp is for Environment.
+	afterSetUp atomic.Pointer[shell.Session]
 }
 
 // Occupy starts the watchers, where there is a use for them. jobEnding is closed when the job has begun to end.
@@ -57,7 +60,8 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 }
 
 // Teardown returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
-func (w *Workspace) Teardown(ctx context.Context, cause record.Ending) func() {
+// forGood says that the unit has ended, and no later job goes on with it.
+func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood bool) func() {
 	if !w.setUp {
 		return nil
 	}
@@ -67,6 +71,11 @@ func (w *Workspace) Teardown(ctx context.Context, cause record.Ending) func() {
 		return nil
 	}
 	session := w.Session.With("DISPATCH_REASON=" + string(cause.Reason))
+	if forGood {
+		session = session.With("DISPATCH_FINAL=1")
+	} else {
+		session = session.With("DISPATCH_FINAL=0")
+	}
 	if cause.ExitCode != nil {
 		session = session.With("DISPATCH_EXIT_CODE=" + strconv.Itoa(*cause.ExitCode))
 	}
