@@ -9,7 +9,11 @@ import (
 
 	"dispatch-slurm/launcher/internal/output"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 )
+
+// mostSamples is how many samples one report holds.
+const mostSamples = 8192
 
 // supervisor is the coordinator's end of the link.
 type supervisor struct {
@@ -17,6 +21,8 @@ type supervisor struct {
 	// latest holds the one report that waits to be sent. Each says all that the ones before it did.
 	latest chan link.Report
 	sent   chan struct{}
+	// samples wait for the next report that is sent.
+	samples *progress.Collector
 }
 
 // dialSupervisor returns nil if the job has none.
@@ -34,7 +40,7 @@ func dialSupervisor(job string) (*supervisor, link.Brief, error) {
 	if err != nil {
 		return nil, brief, fmt.Errorf("cannot reach the supervisor: %w; run 'launch train' once, on the batch node, and not under srun", err)
 	}
-	s := &supervisor{conn: link.NewConn(conn), latest: make(chan link.Report, 1), sent: make(chan struct{})}
+	s := &supervisor{conn: link.NewConn(conn), latest: make(chan link.Report, 1), sent: make(chan struct{}), samples: progress.NewCollector(mostSamples)}
 	if err := s.conn.Receive(&brief); err != nil {
 		conn.Close()
 		return nil, brief, fmt.Errorf("the supervisor gave no brief: %w", err)
@@ -42,6 +48,7 @@ func dialSupervisor(job string) (*supervisor, link.Brief, error) {
 	go func() {
 		defer close(s.sent)
 		for report := range s.latest {
+			report.Samples = s.samples.Take()
 			_ = s.conn.Send(report)
 		}
 	}()

@@ -83,6 +83,7 @@ func Train(options Options) link.Result {
 	}
 	go orderOnSignal(signals, attempt.Config.Signal.Grace, orders, over)
 	if supervisor != nil {
+		attempt.Samples = supervisor.samples
 		go supervisor.forward(orders, over)
 	}
 	attempt.Orders, attempt.Conclude, attempt.Hurry = orders, conclude, supervisor != nil

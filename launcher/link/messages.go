@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"dispatch-slurm/launcher/placeholder"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Brief is what a coordinator needs to know beyond its environment.
@@ -38,6 +39,8 @@ type Brief struct {
 	Suspect string `json:"suspect,omitempty"`
 	// DoneRanks are the perDevice processes that succeeded in an earlier attempt.
 	DoneRanks []int `json:"doneRanks"`
+	// Metrics maps the names of the user's metrics to their regular expressions.
+	Metrics map[string]string `json:"metrics,omitempty"`
 	// Wrap goes in front of each worker's argv, and Srun is added to the agents' step. Both are for containers.
 	Wrap []string `json:"wrap"`
 	Srun []string `json:"srun"`
@@ -57,6 +60,8 @@ type Order struct {
 type Report struct {
 	Progress Progress `json:"progress"`
 	Result   *Result  `json:"result,omitempty"`
+	// Samples are the steps and metrics that the workers have printed since the last report.
+	Samples []progress.Sample `json:"samples,omitempty"`
 }
 
 // Progress is the state of a running attempt.
@@ -87,6 +92,8 @@ type Checkpoint struct {
 	Path string    `json:"path"`
 	Step int64     `json:"step"`
 	Time time.Time `json:"time"` // its newest file's modification time
+	// Flaw, in a brief's Avoid, says what is wrong with a save that loads.
+	Flaw string `json:"flaw,omitempty"`
 }
 
 // Skipped is a save that cannot be resumed from.

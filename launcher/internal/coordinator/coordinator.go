@@ -16,6 +16,7 @@ import (
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Attempt is what a coordinator is to do, and its ties to the world. None of Note, Report and
@@ -39,6 +40,8 @@ type Attempt struct {
 	Orders     <-chan link.Order
 	Note       func(message string)
 	Report     func(link.Progress)
+	// Samples, if set, gets the steps and metrics that the workers print.
+	Samples *progress.Collector
 	// Conclude is called once, as soon as no worker is alive.
 	Conclude func(link.Report)
 	// Hurry says that a restart may be waiting, so that a failed attempt does not wait for its step to end.

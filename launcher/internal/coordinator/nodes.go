@@ -62,7 +62,7 @@ func (c *coordinator) hello(conn *wire.Conn, hello wire.Hello) {
 		n.conn, n.machine, n.heard = conn, hello.Machine, c.lastJoin
 		conn.Send(wire.Down{Welcome: &wire.Welcome{
 			Lease: c.Config.Train.Lease, Beat: c.beat(), Signal: c.Signal, Health: c.Config.GPU.Health,
-			Dir: c.Brief.Dir, Head: n.place.Node == 0, Restart: c.Brief.Restarts > 0,
+			Dir: c.Brief.Dir, Head: n.place.Node == 0, Restart: c.Brief.Restarts > 0, Metrics: c.Brief.Metrics,
 		}})
 		go c.hear(n)
 	}
@@ -105,6 +105,8 @@ func (c *coordinator) receive(n *node, message wire.Up) {
 			c.evidence.found = true
 		}
 		c.abortIfAllAnswered()
+	case len(message.Samples) > 0 && c.Samples != nil:
+		c.Samples.Add(message.Samples...)
 	case message.Exit != nil:
 		c.exited(n, *message.Exit)
 	case message.Problem != nil && message.Problem.Code == codeNotFound && c.Brief.Worked:

@@ -11,6 +11,7 @@ import (
 
 	"dispatch-slurm/launcher/internal/runner"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Up is a message from an agent. One field is set.
@@ -22,6 +23,8 @@ type Up struct {
 	Exit    *Exit    `json:",omitempty"`
 	Problem *Problem `json:",omitempty"`
 	Note    string   `json:",omitempty"`
+	// Samples are the steps and metrics that the workers have printed since the last.
+	Samples []progress.Sample `json:",omitempty"`
 	// Suspicion is a sign of trouble with the node's GPUs that counts only if the workers failed too.
 	Suspicion string `json:",omitempty"`
 	// Signalled is a stop signal that came from outside the launcher.
@@ -59,6 +62,7 @@ type Welcome struct {
 	Dir         string
 	Head        bool // this agent chooses the rendezvous port
 	Restart     bool
+	Metrics     map[string]string `json:",omitempty"`
 }
 
 // Beat is an agent's sign of life.

@@ -25,6 +25,7 @@ import (
 	"dispatch-slurm/launcher/internal/runner"
 	"dispatch-slurm/launcher/internal/wire"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 	"dispatch-slurm/launcher/usage"
 )
 
@@ -53,6 +54,7 @@ type Crew struct {
 	devices  gpu.Devices
 	monitor  atomic.Pointer[gpu.Monitor]
 	recorder atomic.Pointer[usage.Recorder]
+	samples  atomic.Pointer[samples]
 
 	// starting is held while processes are being started, which a hanging file system can prolong.
 	starting sync.Mutex
@@ -98,7 +100,7 @@ func (c *Crew) Start(start wire.Start) {
 		}
 		c.report(wire.Up{Started: true})
 		go c.reapOrphans()
-		c.running.Wait()
+		c.keepSendingSamples()
 		c.finish.Do(c.sweep)
 	}()
 }
@@ -106,12 +108,15 @@ func (c *Crew) Start(start wire.Start) {
 func (c *Crew) startAll(start wire.Start) *wire.Problem {
 	how, gloo := runner.Named(start.Job.Runner), glooInterface(start)
 	c.record()
+	samples := c.newSamples(start.Job.Nodes)
+	c.samples.Store(samples)
 	for _, process := range how.Processes(start.Job, start.Place) {
 		if c.killed.Load() {
 			break
 		}
 		process.Defaults = append(process.Defaults, gloo...)
 		w := &worker{Process: process, crew: c, nested: how.Nested}
+		w.progress = progress.NewReader(samples.parser, process.Rank, samples.collector)
 		if err := w.start(start); err != nil {
 			return c.startProblem(process.Argv[0], err)
 		}
@@ -226,6 +231,7 @@ func (c *Crew) sweep() {
 		c.report(wire.Up{Problem: &wire.Problem{Reason: link.NodeLost, Code: 75,
 			Message: fmt.Sprintf("process %d (%s) on %s does not die when killed", left[0].PID, left[0].Name, c.host.Name)}})
 	}
+	c.sendSamples((*progress.Reader).Close)
 	c.report(wire.Up{Done: true})
 }
 

@@ -17,6 +17,7 @@ import (
 	"dispatch-slurm/launcher/internal/proc"
 	"dispatch-slurm/launcher/internal/runner"
 	"dispatch-slurm/launcher/internal/wire"
+	"dispatch-slurm/launcher/progress"
 )
 
 const lastLines = 20
@@ -29,6 +30,8 @@ type worker struct {
 	cmd    *exec.Cmd
 	pid    int
 	stream *output.Stream
+	// progress reads the steps and metrics in its output.
+	progress *progress.Reader
 
 	ended, failed atomic.Bool
 	// stopped says that the launcher killed it.
@@ -57,8 +60,10 @@ func (w *worker) start(start wire.Start) error {
 	case start.Job.World > 1:
 		options.Prefix = fmt.Sprintf("[%d] ", w.Rank)
 	}
-	if w.nested {
-		options.Watch = w.watchTorchrun
+	options.Watch = func(chunk []byte) {
+		if _, _ = w.progress.Write(chunk); w.nested {
+			w.watchTorchrun(chunk)
+		}
 	}
 	w.started = make(chan struct{})
 	stream, pipe, err := output.NewStream(options)
