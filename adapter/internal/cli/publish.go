@@ -25,7 +25,7 @@ func publishCommand() *cli.Command {
 	flags := func(more ...cli.Flag) []cli.Flag {
 		return append([]cli.Flag{
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true,
-				Usage: "read the configuration from `FILE`", DefaultText: "the running job's, else launch.yaml"},
+				Usage: "read the configuration from `FILE`", DefaultText: "the running job's, else launch.yaml or job.yaml"},
 			numberFlag("world-size", "the job has `N` ranks", "$WORLD_SIZE"),
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		}, more...)
@@ -60,16 +60,20 @@ func openCheckpoints(c *cli.Context) (*checkpoint.Store, checkpoint.Request, err
 			return store, request, exit.With(exit.Usage, err)
 		}
 	}
-	name := cmp.Or(c.String("file"), "launch.yaml")
+	name := cmp.Or(c.String("file"), defaultCheckpointFile())
 	data, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, request, exit.Usagef("there is no %s; name the launch file with -f", name)
+		return nil, request, exit.Usagef("there is no %s; name the launch file or job file with -f", name)
 	}
 	if err != nil {
 		return nil, request, exit.With(exit.Usage, err)
 	}
-	config, err := launchfile.Load(name, data, placeholder.Values{Env: os.LookupEnv})
-	if err != nil {
+	config := new(launchfile.Config)
+	if hasJobKeys(name, data) {
+		if config.Checkpoint, err = checkpointOfJob(name); err != nil {
+			return nil, request, err
+		}
+	} else if config, err = launchfile.Load(name, data, placeholder.Values{Env: os.LookupEnv}); err != nil {
 		return nil, request, fileError(err)
 	}
 	if config.Checkpoint == nil {

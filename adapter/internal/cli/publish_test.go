@@ -15,6 +15,8 @@ func TestPublish(t *testing.T) {
 	run := inJobFolder(t, map[string]string{
 		"launch.yaml": train + "checkpoint: {root: ., framework: manual}\n",
 		"bidi.yaml":   train + `checkpoint: {root: "a\u202eb", framework: manual}`,
+		"own.yaml":    "vars: {out: .}\ncommand: a\ncheckpoint: {root: '{{out}}', framework: manual}\n",
+		"points.yaml": "sweep: {lr: [1, 2]}\ncommand: a\ncheckpoint: {root: 'out/{{lr}}', framework: hf}\n",
 		"bare.yaml":   train,
 		"sweep.yaml":  train + "checkpoint: {root: 'out/{{lr}}', framework: hf}\n",
 	})
@@ -58,6 +60,8 @@ func TestPublish(t *testing.T) {
 	publish("list -f bidi.yaml --json", 0, `a\u202eb/checkpoint-1`, "")
 	publish("resolve -f bare.yaml", 64, "", "no checkpoint section")
 	publish("resolve -f sweep.yaml", 64, "", "{{lr}}")
+	publish("list -f own.yaml", 0, "checkpoint-1  published", "")
+	publish("list -f points.yaml", 64, "", "{{lr}}")
 	publish("resolve -f none.yaml", 64, "", "there is no none.yaml")
 
 	// A worker may be anywhere, and has no launch file.

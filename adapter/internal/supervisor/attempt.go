@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/supervisor/event"
@@ -307,6 +308,8 @@ func (l *loop) recordVerdict(verdict recovery.Verdict) {
 		recorded.FailedAlone = result.Alone && verdict.Node == result.Node
 		recorded.Ranks, recorded.Launch = result.Ranks, a.launchers.resultName()
 		recorded.Loaded = a.launchers.loaded || a.exit.NotFromTraining && recorded.Progress.ResumedFrom != nil
+	} else if len(l.work.Steps) > 0 && a.exit.Step != "" && recorded.Progress.ResumedFrom != nil {
+		recorded.Loaded = !slices.Contains(plan.TrainingSteps(l.work.Steps), a.exit.Step) // the save is not to blame
 	}
 	for _, node := range l.lost {
 		if !slices.Contains(a.Brief.Nodes, node) && !slices.Contains(l.job.DeadSpares, node) {

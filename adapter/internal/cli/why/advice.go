@@ -53,11 +53,11 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 	case f.Reason == record.Preempted && done && stage.Recovery.Checkpoints:
 		texts = []string{"raise recovery.maxJobs, or leave it out, so that preemptions do not count; if no job lasts until a save, save more often or use a partition that is not preempted"}
 	case f.Reason == record.Preempted && done:
-		texts = []string{"give launch.yaml a checkpoint section, or raise recovery.maxJobs, so that the run goes on in further Slurm jobs"}
+		texts = []string{"give the job a checkpoint section, or raise recovery.maxJobs, so that the run goes on in further Slurm jobs"}
 	case (f.Reason == record.TimeLimit || f.Reason == record.Unfinished) && done:
 		texts = []string{"raise resources.time or recovery.maxJobs"}
 		if !stage.Recovery.Checkpoints && stage.Recovery.MaxJobs <= 1 {
-			texts = []string{"raise resources.time, or give launch.yaml a checkpoint section, so that the run goes on in further Slurm jobs"}
+			texts = []string{"raise resources.time, or give the job a checkpoint section, so that the run goes on in further Slurm jobs"}
 		}
 	case f.Reason == record.Unknown || f.Reason == record.SupervisorLost:
 		texts = []string{"the end of the log may hold Slurm's last word; 'dispatch doctor' checks the site"}

@@ -35,6 +35,9 @@ func (s *stageLoader) loadCheckpoint() {
 	if section == nil || section.Kind != yamlfile.Mapping || s.launches {
 		return
 	}
+	if slices.ContainsFunc(s.calls(), func(words []string) bool { _, launches := plan.LaunchArgs(words); return launches }) {
+		s.report.Errorf(section.Position, "checkpoint does not reach 'launch train -f'; name the launch file with the key launch, and remove -f")
+	}
 	document := (*yamlfile.Node)(nil).With(section, "checkpoint")
 	var config *launchfile.Checkpoint
 	s.forValues(placeholdersIn(section), placeholdersIn(section.With(nil, "root")), func(values placeholder.Values) bool {
@@ -51,6 +54,17 @@ func (s *stageLoader) loadCheckpoint() {
 	var err error
 	if s.work.Checkpoint, err = yamlfile.Encode(document); err != nil {
 		s.report.Errorf(section.Position, "cannot write the checkpoint section into the script: %v", err)
+	}
+}
+
+var slurmJobID = pattern(`\{\{env\.SLURM_(?:ARRAY_)?JOB_?ID\}\}`)
+
+// warnOfChangingRoot looks for a root that a later Slurm job of the unit would not find again.
+func (s *stageLoader) warnOfChangingRoot() {
+	root := s.checkpointSection().Get("root")
+	if id := slurmJobID().FindString(text(root)); id != "" {
+		s.report.Warnf(root.Position, "%s changes after a time limit or preemption, so each Slurm job would start from zero; "+
+			"use {{unit}} here and in the program's arguments", id)
 	}
 }
 

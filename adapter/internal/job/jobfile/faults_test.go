@@ -196,7 +196,7 @@ func TestWarnings(t *testing.T) {
 		{"vars: {lr: 1}\ncommand: a {{vars.lr}}", "", "did you mean {{lr}}?"},
 		{"command: a {{SCRATCH}}", "", "did you mean {{env.SCRATCH}}?"},
 		{"launch: {train: {command: [a, '{{uint}}']}}", "", "did you mean {{unit}}?"},
-		{"command: [docker, inspect, '{{.State}}', '{{message}}', '{{env.A}}']", "", ""},
+		{"command: [docker, inspect, '{{.State}}', '{{ message }}', '{{env.A}}']", "", ""},
 		{"command: [a, $SCRATCH/x]", "", "write {{env.SCRATCH}}"},
 		{plain + "env: {PATH: '/x:${PATH}'}", "", "write {{env.PATH}}"},
 		{"launch: {train: {command: [a]}, checkpoint: {root: ~/r, framework: hf}}", "", "write {{env.HOME}}"},

@@ -54,6 +54,8 @@ func (s *stageLoader) noteUses(scalar *yamlfile.Node) {
 		}
 		if meant != "" {
 			s.report.Warnf(scalar.Position, "{{%s}} is not a placeholder, and stays as it is; did you mean {{%s}}?", name, meant)
+		} else if word == name && !dotted { // templates of other kinds mostly have spaces in their braces
+			s.report.Warnf(scalar.Position, `{{%s}} has no value, and stays as it is; give it one in vars, which may be "{{%[1]s}}" if that text is meant`, name)
 		}
 	}
 }
@@ -83,7 +85,7 @@ func (s *stageLoader) warn(asked allocation) {
 		})
 	}
 	for _, pair := range s.Vars {
-		if i := slices.IndexFunc(placeholder.Names(pair.Value), s.known); i >= 0 {
+		if i := slices.IndexFunc(placeholder.Names(pair.Value), s.known); i >= 0 && pair.Value != "{{"+pair.Key+"}}" {
 			s.report.Warnf(s.tree.At("vars", pair.Key), "a value is data, so {{%s}} in it stays as it is; write that placeholder where {{%s}} is used", placeholder.Names(pair.Value)[i], pair.Key)
 		}
 		if s.tree.Get("sweep", pair.Key) != nil {
@@ -102,6 +104,7 @@ func (s *stageLoader) warn(asked allocation) {
 		}
 	}
 	s.warnOfUnusedArguments()
+	s.warnOfChangingRoot()
 	s.warnOfUnquotedOverride()
 	if r := asked.requests.find("signal"); r != nil && s.launches && batchSignal().MatchString(r.Value) {
 		s.report.Warnf(r.at, "--signal=B: does not reach the workers of 'launch train'; use the key signal")

@@ -33,3 +33,20 @@ func ResumingSteps(groups [][]Step) []string {
 	}
 	return asking
 }
+
+// TrainingSteps names the steps that may load and write the saves of the job's own checkpoint section: those that are
+// told which save to load, or else all of them.
+func TrainingSteps(groups [][]Step) []string {
+	var told, all []string
+	resuming := ResumingSteps(groups)
+	for _, step := range slices.Concat(groups...) {
+		all = append(all, step.Name)
+		if slices.Contains(resuming, step.Name) || strings.Contains(step.Command.Bash+strings.Join(step.Command.Argv, " "), "DISPATCH_RESUME") {
+			told = append(told, step.Name)
+		}
+	}
+	if len(told) == 0 {
+		return all
+	}
+	return told
+}

@@ -41,9 +41,9 @@ func training(work *plan.Work) []launchfile.Command {
 		return []launchfile.Command{work.Command}
 	}
 	var commands []launchfile.Command
-	resuming := plan.ResumingSteps(work.Steps)
+	names := plan.TrainingSteps(work.Steps)
 	for _, step := range slices.Concat(work.Steps...) {
-		if len(resuming) == 0 || slices.Contains(resuming, step.Name) {
+		if slices.Contains(names, step.Name) {
 			commands = append(commands, step.Command)
 		}
 	}
