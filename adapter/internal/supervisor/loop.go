@@ -119,6 +119,8 @@ func (l *loop) await(done func() bool) {
 			l.saveChosen(e)
 		case event.SavesPublished:
 			l.savesPublished(e)
+		case event.Trained:
+			l.trained(e)
 		case event.StepsAsked:
 			l.stepsAsked(e)
 		case event.CommandExited:

@@ -14,6 +14,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Reason says why an attempt, a Slurm job or a unit ended.
@@ -43,6 +44,8 @@ const (
 	Unfinished Reason = "unfinished"
 	// SupervisorLost is a supervisor that died without a word on a node that lived.
 	SupervisorLost Reason = "supervisor-lost"
+	// Diverged is a loss that stayed NaN or infinite, under recovery.onNaN.
+	Diverged Reason = "diverged"
 	// Skipped is a stage whose condition was not met.
 	Skipped Reason = "skipped"
 )
@@ -185,6 +188,8 @@ type Attempt struct {
 	OutputOffset int64 `json:"outputOffset"`
 	// Progress is also the launcher's message and an exported type, so its fields may only be added to.
 	Progress link.Progress `json:"progress"`
+	// Training is what the attempt has printed of its steps and metrics, or nil.
+	Training *progress.Status `json:"training,omitempty"`
 	// Avoided is the checkpoint that this attempt was the first to fall back from.
 	Avoided *link.Checkpoint `json:"avoided,omitempty"`
 	// Loaded says that the attempt's failure, if any, was not that of the training that resumed.

@@ -61,6 +61,8 @@ func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 	switch s.cause.Reason {
 	case record.WorkerFailed, record.Hung:
 		return s.afterCrash()
+	case record.Diverged:
+		return s.afterDivergence()
 	case record.Interrupted:
 		return s.afterOutsideFault(true)
 	case record.NodeLost, record.GPUFault:

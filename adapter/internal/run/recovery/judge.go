@@ -13,6 +13,7 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Evidence is all that a supervisor knows of an attempt that has ended.
@@ -28,6 +29,8 @@ type Evidence struct {
 	Result *link.Result
 	// Hung says that the supervisor killed the command for its silence.
 	Hung bool
+	// Training is what the attempt printed of its steps and metrics, or nil.
+	Training *progress.Status
 	// Lost are the attempt's nodes whose watchers fell silent.
 	Lost     []string
 	Remains  Remains
@@ -117,6 +120,8 @@ func (e Evidence) ownEnding() *record.Ending {
 		own.BadNodes = e.Lost
 	case e.Remains.Unkillable:
 		own = *Interruption(record.NodeLost, "processes on node %s cannot be killed", e.BatchNode)
+	case EndsForNaN(e.Work.Recovery, e.Training) && (e.Result == nil || len(e.Result.BadNodes) == 0):
+		own = *divergedEnding(e.Training)
 	case e.Result != nil && e.Result.Reason != record.Succeeded:
 		r := e.Result
 		return &record.Ending{Reason: r.Reason, ExitCode: &r.ExitCode, Message: r.Message, BadNodes: r.BadNodes, LastLines: r.LastLines}
@@ -154,7 +159,7 @@ func (e Evidence) weigh(own *record.Ending) *record.Ending {
 		return outside
 	case own.Reason == record.NodeLost && slices.Contains(outside.BadNodes, e.BatchNode):
 		return outside // the nodes that seemed silent are not to blame
-	case slices.Contains([]record.Reason{record.OutOfMemory, record.BadConfig, record.NodeLost, record.GPUFault}, own.Reason):
+	case slices.Contains([]record.Reason{record.OutOfMemory, record.BadConfig, record.NodeLost, record.GPUFault, record.Diverged}, own.Reason):
 		return own // no stop signal causes these
 	}
 	return outside

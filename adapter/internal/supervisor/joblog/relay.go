@@ -1,6 +1,7 @@
 package joblog
 
 import (
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -23,16 +24,19 @@ type Relay struct {
 }
 
 // Relay returns a new way into the job's output. It does not touch the disk.
-func (l *Log) Relay() (*Relay, error) {
+func (l *Log) Relay() (*Relay, error) { return l.WatchedRelay(func() io.Writer { return io.Discard }) }
+
+// WatchedRelay is Relay, and shows each of its pipes' text to a writer that watcher returns, which must not block.
+func (l *Log) WatchedRelay(watcher func() io.Writer) (*Relay, error) {
 	r := &Relay{log: l}
 	stdout, stderr := l.stdout.Load(), l.stderr.Load()
 	var err error
-	if r.Stderr, err = r.pipe(stderr.spool, true); err != nil {
+	if r.Stderr, err = r.pipe(stderr.spool, watcher(), true); err != nil {
 		return nil, err
 	}
 	if stdout == stderr {
 		r.Stdout = r.Stderr
-	} else if r.Stdout, err = r.pipe(stdout.spool, false); err != nil {
+	} else if r.Stdout, err = r.pipe(stdout.spool, watcher(), false); err != nil {
 		r.Stderr.Close()
 		return nil, err
 	}
@@ -41,7 +45,7 @@ func (l *Log) Relay() (*Relay, error) {
 
 // pipe returns a way into a spool. In one that is shared with the supervisor's lines, it ends a last line that
 // the program has left open.
-func (r *Relay) pipe(to *stream.Spool, shared bool) (*os.File, error) {
+func (r *Relay) pipe(to *stream.Spool, watcher io.Writer, shared bool) (*os.File, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -57,6 +61,7 @@ func (r *Relay) pipe(to *stream.Spool, shared bool) (*os.File, error) {
 			midLine = buffer[n-1] != '\n'
 			r.writing.Add(1)
 			_, _ = r.tail.Write(buffer[:n])
+			_, _ = watcher.Write(buffer[:n])
 			_, _ = to.Write(buffer[:n])
 			r.last.Store(new(time.Now()))
 			r.writing.Add(-1)

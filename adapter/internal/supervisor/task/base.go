@@ -19,11 +19,12 @@ import (
 // base is what all kinds of task have. It does not change once the task is open.
 type base struct {
 	Job
-	ctx     context.Context
-	attempt Attempt
-	dir     string
-	mark    proc.Mark
-	relay   *joblog.Relay
+	ctx      context.Context
+	attempt  Attempt
+	dir      string
+	mark     proc.Mark
+	relay    *joblog.Relay
+	training *training
 	// doneBefore is recovery.doneFile as it was before the attempt.
 	doneBefore doneFile
 }

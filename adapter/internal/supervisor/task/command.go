@@ -101,6 +101,7 @@ func (w watched) Confirm(bool) recovery.Remains {
 	w.Watch.End(2 * w.Work.Recovery.Lease)
 	w.saves.finish()
 	w.relay.Close(5 * time.Second)
+	w.training.finish()
 	remains.LastLines, remains.OutOfMemory = w.relay.LastLines(), usage.OOMKills() > w.oomKillsBefore
 	return remains
 }

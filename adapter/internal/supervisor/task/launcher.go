@@ -21,5 +21,6 @@ func (l launcher) Confirm(reported bool) recovery.Remains {
 	// The launcher's result vouches for its workers, and it starts nothing else.
 	unkillable := !reported && !l.killAll()
 	l.relay.Close(20 * time.Millisecond) // its srun may hold the pipe for a while
+	l.training.finish()
 	return recovery.Remains{Unkillable: unkillable, LastLines: l.relay.LastLines()}
 }

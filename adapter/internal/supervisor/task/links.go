@@ -27,6 +27,7 @@ func (b *base) listen() (*net.UnixListener, error) {
 func (b *base) accept(listener *net.UnixListener) {
 	brief := b.attempt.Brief
 	brief.Config, brief.Values, brief.Dir, brief.Wrap, brief.Srun = b.Work.Launch, b.Values, b.dir, b.Wrapping.Argv, b.Wrapping.Srun
+	brief.Metrics = b.Work.Patterns()
 	for {
 		conn, err := listener.AcceptUnix()
 		if err != nil {
@@ -46,6 +47,8 @@ func (b *base) serve(c *connection, pid int) {
 	defer hangUp()
 	context.AfterFunc(ctx, c.Refuse)
 	go c.send(ctx)
+	b.training.takeOutput(+1)
+	defer b.training.takeOutput(-1)
 	b.Post(event.LauncherJoined{Attempt: b.attempt.Number, Launcher: c, Call: identify(pid, b.Session.Env)})
 	for {
 		var report link.Report
@@ -53,6 +56,7 @@ func (b *base) serve(c *connection, pid int) {
 			b.Post(event.LauncherLeft{Launcher: c})
 			return
 		}
+		b.training.takeSamples(report.Samples)
 		b.Post(event.LauncherReported{Launcher: c, Report: report})
 	}
 }

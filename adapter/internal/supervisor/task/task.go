@@ -19,6 +19,7 @@ import (
 	"dispatch-slurm/launcher/link"
 	"dispatch-slurm/launcher/placeholder"
 	"dispatch-slurm/launcher/proc"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Task is the processes of one attempt. Ending the context that it was opened with kills them.
@@ -57,6 +58,8 @@ type Attempt struct {
 	Brief link.Brief
 	// DoneSteps need not run again.
 	DoneSteps []string
+	// Earlier is where training stood in the last attempt that printed any, or nil.
+	Earlier *progress.Status
 	// Shrunk says that the job has given some of its memory back.
 	Shrunk bool
 }
@@ -88,9 +91,10 @@ func Open(ctx context.Context, job Job, attempt Attempt, dir string) Task {
 		b.warnf("attempt %d keeps no logs of its own: %v", attempt.Number, err)
 	}
 	b.noteOldDoneFile()
+	b.training = newTraining(&b)
 	listener, err := b.listen()
 	if err == nil {
-		b.relay, err = job.Log.Relay()
+		b.relay, err = job.Log.WatchedRelay(b.training.inlet)
 	}
 	if err != nil {
 		return unstartable{err}
