@@ -14,10 +14,19 @@ func RequestFor(brief link.Brief, job string) Request {
 	return Request{Avoid: brief.Avoid, Saved: brief.Saved, OwnSince: brief.OwnSince, Restarts: brief.Restarts, Worked: brief.Worked, Job: job}
 }
 
-// Begin is Resolve and then Watch. It tries again for a few seconds when the file system gives no answer.
+// Begin puts a backup back if that is due, and is then Resolve and Watch. It tries again for a few seconds when the file system gives no answer.
 func (st *Store) Begin(request Request) (Resolution, *Watcher, error) {
+	var restored []string
 	for pause := time.Second / 2; ; pause *= 2 {
-		resolution, err := st.Resolve(request)
+		var resolution Resolution
+		note, err := st.restore(request)
+		if note != "" {
+			restored = []string{note}
+		}
+		if err == nil {
+			resolution, err = st.Resolve(request)
+		}
+		resolution.Warnings = slices.Concat(restored, resolution.Warnings)
 		if err == nil {
 			return resolution, st.Watch(resolution), nil
 		}

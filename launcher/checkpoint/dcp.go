@@ -36,7 +36,42 @@ func (dcp) marker(*save) string { return ".metadata" }
 
 func (dcp) unfinished(s *save) bool { return len(s.matching("*.metadata")) == 0 }
 
-func (dcp) check(s *save, e *evidence) error { return checkDCP(s, ".", e) }
+func (dcp) check(s *save, e *evidence) error {
+	if err := checkDCP(s, ".", e); err != nil || e.vouched {
+		return err
+	}
+	return notModelAlone(s, e)
+}
+
+// notModelAlone returns a flaw if s lacks the training state that the save before it has. torchtitan's last save does,
+// under a name like the others.
+func notModelAlone(s *save, e *evidence) error {
+	before := e.before(s)
+	if len(before) == 0 || !s.has(".metadata") {
+		return nil
+	}
+	if full, err := hasTrainingState(s); full || err != nil {
+		return err
+	}
+	if full, err := hasTrainingState(before[0]); !full {
+		return err
+	}
+	return flawf("it has only the model, while %s has the optimizer's state too%s", before[0].name, vouchHint)
+}
+
+// hasTrainingState reports whether the index of s has a key under optimizer or train_state.
+func hasTrainingState(s *save) (found bool, err error) {
+	err = s.parse(".metadata", func(r *io.SectionReader) error {
+		return scanPickle(r, func(t token) bool {
+			found = hasAnyPrefix(t.text, "optimizer", "train_state")
+			return !found
+		})
+	})
+	if isFlaw(err) {
+		return false, nil
+	}
+	return found, err
+}
 
 // foreign reports whether a folder that only the default pattern chose has nothing to do with DCP.
 func (d dcp) foreign(s *save) bool {

@@ -59,7 +59,7 @@ func (st *Store) expand(p pattern, folder string, entries []fs.DirEntry, add fun
 		name := path.Join(folder, entry.Name())
 		plainFile := entry.Type().IsRegular()
 		switch {
-		case len(p) == 1 && plainFile && st.framework.traits().foldersOnly:
+		case len(p) == 1 && plainFile && (p[0].folder || st.framework.traits().foldersOnly):
 		case len(p) == 1:
 			add(name)
 		case !plainFile:
@@ -102,7 +102,7 @@ func (st *Store) saveNamed(name string) (s *save, matches bool) {
 		}
 	}
 	s.step, s.guessed = st.framework.stepInName(name, s.step)
-	s.numbered = s.step != UnknownStep
+	s.numbered, s.counted = s.step != UnknownStep, st.framework.countsSaves(name)
 	return s, matches
 }
 

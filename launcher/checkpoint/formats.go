@@ -82,6 +82,8 @@ func (s *save) intact(files []file) error {
 	return each(len(files), func(i int) error {
 		name := path.Join(s.name, files[i].Name)
 		switch {
+		case strings.HasSuffix(name, ".pkl"): // torch.save's, or a plain pickle
+			return s.parse(files[i].Name, checkIfZip)
 		case !holdsTensors(name):
 			return nil
 		case strings.HasSuffix(name, ".safetensors"):
@@ -91,6 +93,19 @@ func (s *save) intact(files []file) error {
 		}
 		return s.parse(files[i].Name, checkTorch)
 	})
+}
+
+// selfEvident reports whether s is one file whose format shows if it is whole.
+func (s *save) selfEvident() bool {
+	if s.folder || !holdsTensors(s.name) {
+		return false
+	}
+	var start []byte
+	err := s.parse(".", func(r *io.SectionReader) (err error) {
+		start, err = head(r, int64(len(zipMagic)))
+		return err
+	})
+	return err == nil && (string(start) == zipMagic || strings.HasSuffix(s.name, ".safetensors"))
 }
 
 var (

@@ -11,6 +11,7 @@ import (
 // package knows it only through the interface.
 var frameworks = map[string]func(launchfile.Checkpoint) framework{
 	"hf": newHF, "lightning": newLightning, "dcp": newDCP, "manual": newManual, "generic": newGeneric,
+	"accelerate": newAccelerate, "deepspeed": newDeepSpeed, "megatron": newMegatron, "orbax": newOrbax,
 }
 
 // A framework knows how one kind of program lays out its saves.
@@ -35,8 +36,13 @@ type framework interface {
 	foreign(s *save) bool
 	// checkAmong returns a flaw if the other saves in the root show that s is of no use.
 	checkAmong(s *save, all []*save) error
-	// isLatest reports whether the file checkpoint.latest names s.
+	// isLatest reports whether the file traits.latest names s.
 	isLatest(s *save) (bool, error)
+	// countsSaves reports whether the number in a name counts the saves, and may have started again.
+	countsSaves(name string) bool
+	// checkResume is given the chosen save, or nil, and those that were passed over. It returns a flaw if the program
+	// would go wrong from there, or a warning.
+	checkResume(chosen *save, passed []*save) (warning string, err error)
 }
 
 // traits is what holds for all saves of a framework.
@@ -51,6 +57,8 @@ type traits struct {
 	// mustSettle says that check may pass while the last file is still being written, so a save of a live
 	// program must also stay the same from one poll to the next.
 	mustSettle bool
+	// latest is the file in the root in which the program names its newest save, or "".
+	latest string
 }
 
 // defaults is embedded in each framework.
@@ -61,6 +69,8 @@ func (defaults) stepInside(*save) (int64, error)                  { return Unkno
 func (defaults) foreign(*save) bool                               { return false }
 func (defaults) checkAmong(*save, []*save) error                  { return nil }
 func (defaults) isLatest(*save) (bool, error)                     { return false, nil }
+func (defaults) countsSaves(string) bool                          { return false }
+func (defaults) checkResume(*save, []*save) (string, error)       { return "", nil }
 
 // evidence is what is known about a save apart from its files.
 type evidence struct {
@@ -78,6 +88,10 @@ type evidence struct {
 	all []*save
 	// published is what the save held when it was last published, and watched when a Watcher last took note of it.
 	published, watched []file
+	// passedOver is what it held when an attempt passed it over.
+	passedOver []file
+	// rested says that it has stayed as it is for a long time, while the program was alive.
+	rested bool
 	// marked is what the save held when a Watcher saw its marker appear.
 	marked []file
 	// leftover says that the save is just as it was when an attempt passed it over.

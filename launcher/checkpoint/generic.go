@@ -14,22 +14,35 @@ import (
 // that names the newest complete save, or both.
 type generic struct {
 	defaults
-	root     string
 	complete []string
-	latest   string
+	// perRank are the entries of complete that have {rank}.
+	perRank []rankFiles
+	latest  tracker
+	// megatron says that the tracker and the names of the saves are Megatron-LM's.
+	megatron bool
 }
 
 func newGeneric(config launchfile.Checkpoint) framework {
-	return generic{root: config.Root, complete: config.Complete, latest: config.Latest}
+	g := generic{complete: config.Complete, latest: tracker{config.Root, config.Latest}}
+	g.megatron = config.Latest == megatronTracker && strings.HasPrefix(config.Pattern, "iter_")
+	for _, entry := range config.Complete {
+		if strings.Contains(entry, rankField) {
+			g.perRank = append(g.perRank, parseRankFiles(entry))
+		}
+	}
+	return g
 }
 
 // A user's list of files may end with one whose format cannot be checked, so a save must settle.
-func (generic) traits() traits {
-	return traits{patterns: []string{"checkpoint-{step}"}, mustSettle: true}
+func (g generic) traits() traits {
+	return traits{patterns: []string{"checkpoint-{step}"}, mustSettle: true, latest: g.latest.name}
 }
 
 // required returns the files that an entry of complete stands for.
-func required(s *save, entry string) []file {
+func (g generic) required(s *save, entry string) []file {
+	if i := slices.IndexFunc(g.perRank, func(set rankFiles) bool { return set.text == entry }); i >= 0 {
+		return g.perRank[i].in(s)
+	}
 	entry = strings.ReplaceAll(path.Clean(entry), "{step}", strconv.FormatInt(s.step, 10))
 	if f, ok := lookup(s.files, entry); ok {
 		return []file{f}
@@ -41,24 +54,24 @@ func (g generic) marker(s *save) string {
 	if len(g.complete) == 0 {
 		return ""
 	}
-	if files := required(s, g.complete[len(g.complete)-1]); len(files) > 0 {
+	if files := g.required(s, g.complete[len(g.complete)-1]); len(files) > 0 {
 		return slices.MaxFunc(files, byModified).Name
 	}
 	return ""
 }
 
 func (g generic) unfinished(s *save) bool {
-	if slices.ContainsFunc(g.complete, func(entry string) bool { return len(required(s, entry)) == 0 }) {
+	if slices.ContainsFunc(g.complete, func(entry string) bool { return len(g.required(s, entry)) == 0 }) {
 		return true
 	}
-	return g.latest != "" && isFlaw(g.latestReached(s))
+	return g.latest.name != "" && isFlaw(g.latest.reached(s))
 }
 
 func (g generic) check(s *save, e *evidence) error {
 	for _, entry := range g.complete {
-		files := required(s, entry)
+		files := g.required(s, entry)
 		if len(files) == 0 {
-			return flawf("%s is missing", entry)
+			return flawf("%s is missing", strings.ReplaceAll(entry, rankField, "0"))
 		}
 		for _, f := range files {
 			var err error
@@ -76,12 +89,13 @@ func (g generic) check(s *save, e *evidence) error {
 	if err := s.intact(s.files); err != nil {
 		return err
 	}
-	for _, f := range s.files {
-		if path.Base(f.Name) == ".metadata" && len(s.matching(path.Join(path.Dir(f.Name), "*.distcp"))) > 0 {
-			if err := checkDCP(s, path.Dir(f.Name), e); err != nil {
-				return err
-			}
+	if len(g.perRank) > 0 {
+		if err := checkRanks(s, e, g.perRank...); err != nil {
+			return err
 		}
+	}
+	if err := g.checkLibraries(s, e); err != nil {
+		return err
 	}
 	if e.vouched {
 		return nil
@@ -93,46 +107,56 @@ func (g generic) check(s *save, e *evidence) error {
 			return err
 		}
 	}
-	if err := g.notResaved(s, e); err != nil || g.latest == "" {
+	for _, set := range g.perRank {
+		// Ranks that a smaller job no longer has do not write their files again.
+		written := slices.DeleteFunc(set.in(s), func(f file) bool { return set.rank(f.Name) >= e.worldSize })
+		if err := s.notPartlyRewritten(written, e); err != nil && !s.numbered {
+			return err
+		}
+	}
+	if err := g.notResaved(s, e); err != nil || g.latest.name == "" {
 		return err
 	}
-	if err := g.latestReached(s); err != nil || !e.leftover {
+	return g.latest.confirms(s, e)
+}
+
+// checkLibraries applies a library's own rule to those of its files that s holds, since a list with * cannot say how
+// many there must be.
+func (g generic) checkLibraries(s *save, e *evidence) error {
+	for _, f := range s.files {
+		if path.Base(f.Name) == ".metadata" && len(s.matching(path.Join(path.Dir(f.Name), "*.distcp"))) > 0 {
+			if err := checkDCP(s, path.Dir(f.Name), e); err != nil {
+				return err
+			}
+		}
+	}
+	if g.listsByWildcard(s, "*mp_rank_*_states.pt") {
+		if err := checkDeepSpeedStates(s, ".", e); err != nil {
+			return err
+		}
+	}
+	if !g.listsByWildcard(s, "random_states_[0-9]*.pkl") {
+		return nil
+	}
+	if err := noneEmpty(accelerateRNG().in(s)); err != nil {
 		return err
 	}
-	if named, err := g.isLatest(s); err != nil || named {
-		return err
-	}
-	return flawf("it was left unfinished, and %s has gone past it%s", g.latest, vouchHint)
+	return checkAccelerateRNG(s, e)
 }
 
-// latestReached returns a flaw unless the latest file names s or a later save.
-func (g generic) latestReached(s *save) error {
-	name, step, err := g.readLatest()
-	if err != nil || isNamed(s, name, step) || s.numbered && step >= s.step {
-		return err
-	}
-	return flawf("%s still says %.80q", g.latest, name)
+// listsByWildcard reports whether an entry of complete that has a * stands for a file that matches glob.
+func (g generic) listsByWildcard(s *save, glob string) bool {
+	return slices.ContainsFunc(g.complete, func(entry string) bool {
+		return strings.Contains(entry, "*") && len((&save{files: g.required(s, entry)}).matching(glob)) > 0
+	})
 }
 
-func (g generic) isLatest(s *save) (bool, error) {
-	name, step, err := g.readLatest()
-	return err == nil && isNamed(s, name, step), err
-}
+func (g generic) isLatest(s *save) (bool, error) { return g.latest.names(s) }
 
-// readLatest returns what the latest file says, and the number at its end.
-func (g generic) readLatest() (name string, step int64, err error) {
-	var text []byte
-	if err := (&save{path: g.root}).parse(g.latest, readText(&text)); err != nil {
-		return "", UnknownStep, err
+// checkResume knows Megatron's and Orbax's saves, for lists that were written for those.
+func (g generic) checkResume(chosen *save, passed []*save) (string, error) {
+	if g.megatron {
+		return "", checkMegatronTracker(g.latest, chosen, chosen != nil && len(chosen.matching("mp_rank_*/distrib_optim.pt")) > 0)
 	}
-	name = path.Clean(strings.TrimSpace(string(text)))
-	if step, err = strconv.ParseInt(name[len(strings.TrimRight(name, digits)):], 10, 64); err != nil {
-		step = UnknownStep
-	}
-	return name, step, nil
-}
-
-// isNamed reports whether the latest file means s.
-func isNamed(s *save, name string, step int64) bool {
-	return path.Base(name) == path.Base(s.name) || s.numbered && step == s.step
+	return orbax{}.checkResume(chosen, passed)
 }

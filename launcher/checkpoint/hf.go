@@ -74,12 +74,12 @@ func (hf) check(s *save, e *evidence) error {
 	if err := hfRNG(s, e); err != nil || !deepSpeed {
 		return err
 	}
-	return checkDeepSpeed(s, e.worldSize)
+	return checkDeepSpeed(s, e)
 }
 
-// hfWeights requires weights in one of Trainer's forms. DeepSpeed keeps them in its own folder.
-func hfWeights(s *save, deepSpeed bool) error {
-	found := deepSpeed || s.has("model.safetensors", "pytorch_model.bin", "pytorch_model_fsdp.bin", "pytorch_model_fsdp_rank0.bin",
+// hfWeights requires weights in one of Trainer's forms. elsewhere says that the save has them in another.
+func hfWeights(s *save, elsewhere bool) error {
+	found := elsewhere || s.has("model.safetensors", "pytorch_model.bin", "pytorch_model_fsdp.bin", "pytorch_model_fsdp_rank0.bin",
 		"adapter_model.safetensors", "adapter_model.bin") ||
 		len(s.matching("*/adapter_model.*")) > 0 || len(s.matching("pytorch_model_fsdp_0/*")) > 0
 	for _, name := range []string{"model.safetensors.index.json", "pytorch_model.bin.index.json"} {

@@ -121,7 +121,8 @@ func namesFramework(expression ast.Expr) bool {
 	switch expression := expression.(type) {
 	case *ast.BasicLit:
 		text, _ := strconv.Unquote(expression.Value)
-		return frameworks[text] != nil
+		// These two are also programs that start workers, which other code has to recognise.
+		return frameworks[text] != nil && text != "accelerate" && text != "deepspeed"
 	case *ast.Ident:
 		return frameworks[expression.Name] != nil
 	case *ast.SelectorExpr:

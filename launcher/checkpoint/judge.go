@@ -78,6 +78,9 @@ func (st *Store) weigh(s *save, v *verdict) (err error) {
 		return flawf("it was being saved again, and %s is left from the time before%s", marker, vouchHint)
 	}
 	e.leftover = v.beginning != nil && (slices.Equal(v.beginning.Leftover, s.files) || slices.Equal(v.beginning.Passed, s.files))
+	if v.beginning != nil {
+		e.passedOver = v.beginning.Leftover
+	}
 	if published != nil {
 		e.published = published.Files
 	}

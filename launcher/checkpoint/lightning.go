@@ -14,13 +14,19 @@ import (
 
 // lightning is PyTorch Lightning. A save is one file, or a folder under the FSDP and DeepSpeed
 // strategies. The file is copied to its final name when TMPDIR is on another file system.
-type lightning struct{ defaults }
+type lightning struct {
+	defaults
+	// named says that checkpoint.pattern names the saves.
+	named bool
+}
 
-func newLightning(launchfile.Checkpoint) framework { return lightning{} }
+func newLightning(config launchfile.Checkpoint) framework {
+	return lightning{named: config.Pattern != ""}
+}
 
 // The root may be ModelCheckpoint's dirpath, or the Trainer's default_root_dir with or without a logger.
 func (lightning) traits() traits {
-	return traits{patterns: []string{"*.ckpt", "checkpoints/*.ckpt", "*/*/checkpoints/*.ckpt"}}
+	return traits{patterns: append([]string{"*.ckpt", "checkpoints/*.ckpt", "*/*/checkpoints/*.ckpt"}, nemoPatterns...)}
 }
 
 const lightningMeta = "meta.pt"
@@ -29,17 +35,29 @@ func (lightning) marker(s *save) string {
 	switch {
 	case s.has(lightningMeta):
 		return lightningMeta
+	case nemoShards(s) != "":
+		return path.Join(nemoShards(s), ".metadata")
 	case s.folder:
 		return "latest"
 	}
 	return ""
 }
 
-func (lightning) unfinished(s *save) bool { return s.folder && !s.has(lightningMeta, "latest") }
+func (lightning) unfinished(s *save) bool {
+	return s.folder && !s.has(lightningMeta, "latest", megatronMetadata, nemoWeights+"/.metadata")
+}
+
+// foreign reports whether a folder that only the default patterns for NeMo chose is something else.
+func (l lightning) foreign(s *save) bool {
+	return !l.named && !strings.HasSuffix(s.name, ".ckpt") && nemoShards(s) == "" && len(s.matching("*.distcp")) == 0
+}
 
 func (lightning) check(s *save, e *evidence) error {
+	if shards := nemoShards(s); shards != "" {
+		return checkNeMo(s, shards, e)
+	}
 	if s.has("latest") || len(s.matching("*/*_states.pt")) > 0 {
-		if err := checkDeepSpeed(s, e.worldSize); err != nil {
+		if err := checkDeepSpeed(s, e); err != nil {
 			return err
 		}
 		// An overwrite begins with the model states. Optimizer states prove nothing: rank 0 writes latest
@@ -108,9 +126,12 @@ func lightningContent(s *save) (content, error) {
 	return s.content, s.scanErr
 }
 
-// checkAmong returns a flaw for a file of weights among fuller saves. A program of Fabric's may
+// checkAmong returns a flaw for a save that NeMo has marked, and for a file of weights among fuller saves. A program of Fabric's may
 // save nothing else, and then resumes from such files.
 func (lightning) checkAmong(s *save, all []*save) error {
+	if err := nemoFinished(s); err != nil {
+		return err
+	}
 	if c, err := lightningContent(s); c != bareWeights {
 		return err
 	}

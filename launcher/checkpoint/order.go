@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -104,14 +105,16 @@ func (st *Store) newestFirst() ([]*save, error) {
 // among families. Saves with no step go in by time.
 func (st *Store) order(saves []*save) (ordered []*save, failure error) {
 	byTime := func(a, b *save) int {
-		failure = cmp.Or(failure, st.date(a), st.date(b))
-		return b.time().Compare(a.time())
+		aTime, aErr := st.placeInTime(a)
+		bTime, bErr := st.placeInTime(b)
+		failure = cmp.Or(failure, aErr, bErr)
+		return bTime.Compare(aTime)
 	}
 	byStep := func(a, b *save) int {
 		if a.step != b.step {
 			return cmp.Compare(b.step, a.step)
 		}
-		return cmp.Or(byTime(a, b), strings.Compare(b.name, a.name))
+		return cmp.Or(byTime(a, b), compareCounts(b, a), strings.Compare(b.name, a.name))
 	}
 	byTimeFirst := func(a, b *save) int { return cmp.Or(byTime(a, b), byStep(a, b)) }
 	members, epochs := map[series][]*save{}, map[*save]int64{}
@@ -142,6 +145,14 @@ func (st *Store) order(saves []*save) (ordered []*save, failure error) {
 	return ordered, failure
 }
 
+// compareCounts puts checkpoint_9 before checkpoint_10, for file systems that keep whole seconds.
+func compareCounts(a, b *save) int {
+	if !a.counted || !b.counted {
+		return 0
+	}
+	return cmp.Compare(len(a.name), len(b.name))
+}
+
 // merge keeps the order within each queue, and takes the least of their heads each time.
 func merge(queues [][]*save, compare func(a, b *save) int) (merged []*save) {
 	for {
@@ -156,6 +167,21 @@ func merge(queues [][]*save, compare func(a, b *save) int) (merged []*save) {
 		}
 		merged, queues[next] = append(merged, queues[next][0]), queues[next][1:]
 	}
+}
+
+// placeInTime returns the time that s is ordered by. Saves with a count in their names may be many, so of those only
+// the marker is looked at.
+func (st *Store) placeInTime(s *save) (time.Time, error) {
+	if s.counted && s.markerTime.IsZero() && !s.dated {
+		if info, err := os.Stat(filepath.Join(s.path, st.framework.marker(s))); err == nil {
+			s.markerTime = info.ModTime()
+		}
+	}
+	if !s.markerTime.IsZero() {
+		return s.markerTime, nil
+	}
+	err := st.date(s)
+	return s.time(), err
 }
 
 // date loads s, and takes its time from its publication if files have only been added since. With a
@@ -201,13 +227,13 @@ func outnumbers(s, chosen *save) string {
 // disorder returns a warning if step, name and time disagree on whether the chosen save is the latest that
 // is complete. It judges only a few: the nearest, and those with a recent folder or a higher step.
 func (st *Store) disorder(r Resolution) []string {
-	const nearest, most = 3, 8
+	const closest, most = 3, 8
 	chosen, below := r.saves[r.passed], r.saves[r.passed+1:]
 	after := chosen.time().Add(clockSlack)
 	suspect := make([]bool, len(below))
 	_ = each(len(below), func(i int) error {
 		info, err := os.Stat(below[i].path)
-		suspect[i] = err == nil && (i < nearest || info.ModTime().After(after) || outnumbers(below[i], chosen) != "")
+		suspect[i] = err == nil && (i < closest || info.ModTime().After(after) || outnumbers(below[i], chosen) != "")
 		return nil
 	})
 	looks := 0

@@ -14,6 +14,7 @@ type pattern []segment
 type segment struct {
 	text    string
 	matcher *regexp.Regexp // nil for a plain name
+	folder  bool           // a plain file does not match
 }
 
 // parsePattern takes text in which launchfile found no fault.
@@ -28,6 +29,7 @@ func parsePattern(text string) pattern {
 		}
 		parsed = append(parsed, s)
 	}
+	parsed[len(parsed)-1].folder = strings.HasSuffix(text, "/")
 	return parsed
 }
 

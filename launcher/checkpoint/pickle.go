@@ -24,6 +24,7 @@ const (
 	tokenNumber
 	tokenMark
 	tokenPersistentID
+	tokenNone
 )
 
 var errNotPickle = errors.New("is not a pickle that can be read")
@@ -33,7 +34,7 @@ const maxToken = 255
 
 // The opcodes of protocols 2 to 5, by the shape of their argument.
 const (
-	opsBare    = ")012NRabdelostu]}\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x97\x98"
+	opsBare    = ")012Rabdelostu]}\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x97\x98"
 	opsLine    = "FILPSVgp"
 	opsTwoLine = "ci"
 )
@@ -82,6 +83,8 @@ func (p *pickleReader) token(op byte) token {
 	switch op {
 	case '(':
 		return token{kind: tokenMark}
+	case 'N':
+		return token{kind: tokenNone}
 	case 'Q':
 		return token{kind: tokenPersistentID}
 	case 'K':

@@ -71,7 +71,7 @@ func amended(then, now file) bool {
 // listed returns the files that complete stands for.
 func (g generic) listed(s *save) (files []file) {
 	for _, entry := range g.complete {
-		files = append(files, required(s, entry)...)
+		files = append(files, g.required(s, entry)...)
 	}
 	return files
 }
@@ -80,7 +80,7 @@ func (g generic) listed(s *save) (files []file) {
 // such entry. Among the files of one entry, such as one for each rank, there is no order.
 func (g generic) writtenLast(s *save) (last []file) {
 	for _, entry := range g.complete {
-		if files := required(s, entry); len(files) > 0 && (last == nil || !newestOf(files).Before(newestOf(last))) {
+		if files := g.required(s, entry); len(files) > 0 && (last == nil || !newestOf(files).Before(newestOf(last))) {
 			last = files
 		}
 	}
@@ -90,7 +90,7 @@ func (g generic) writtenLast(s *save) (last []file) {
 // flag returns the listed file that is there only to say that the save is finished.
 func (g generic) flag(s *save) (flag file, found bool) {
 	for _, entry := range g.complete {
-		if files := required(s, entry); len(files) == 1 && saysDone(files[0].Name) {
+		if files := g.required(s, entry); len(files) == 1 && saysDone(files[0].Name) {
 			flag, found = files[0], true
 		}
 	}

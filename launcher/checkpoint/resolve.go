@@ -92,12 +92,34 @@ func (st *Store) Resolve(request Request) (Resolution, error) {
 func (st *Store) vet(r *Resolution) error {
 	err := st.checkOwnChoice(*r)
 	if err == nil {
+		err = st.checkResume(r)
+	}
+	if err == nil {
 		err = st.checkAuthor(r)
 	}
 	if err != nil {
 		r.Checkpoint, r.Args = nil, nil
 	} else if r.Checkpoint == nil && r.request.Worked {
 		r.Warnings = append(r.Warnings, st.restartWarning(r.request))
+	}
+	return err
+}
+
+// checkResume asks the framework whether its program can start as r says.
+func (st *Store) checkResume(r *Resolution) error {
+	if r.rootless {
+		return nil
+	}
+	var chosen *save
+	if r.Checkpoint != nil {
+		chosen = r.saves[r.passed]
+	}
+	warning, err := st.framework.checkResume(chosen, r.saves[:r.passed])
+	if warning != "" {
+		r.Warnings = append(r.Warnings, warning)
+	}
+	if isFlaw(err) {
+		return &UnusableError{r.Skipped, err.Error()}
 	}
 	return err
 }
@@ -163,20 +185,21 @@ func (st *Store) holds(path string) bool {
 }
 
 func (st *Store) choose(r *Resolution, s *save, v verdict) error {
-	if st.config.Latest != "" && st.choosesItself() {
+	latest := st.framework.traits().latest
+	if latest != "" && st.choosesItself() {
 		named, err := st.framework.isLatest(s)
 		if err != nil && !isFlaw(err) {
 			return err
 		}
 		if !named {
 			return &UnusableError{r.Skipped, fmt.Sprintf("the newest usable checkpoint is %s, but the program will load what %s names; "+
-				"correct that file, or pass {step} or {name} in checkpoint.resumeArgs", s.path, st.config.Latest)}
+				"correct that file, or pass {step} or {name} in checkpoint.resumeArgs", s.path, latest)}
 		}
 	} else if st.choosesItself() && len(r.Skipped) > 0 {
 		r.Warnings = append(r.Warnings, "checkpoint.resumeArgs names no save, so the program may load one that was skipped")
 	}
 	// A script of the user's own has no Watcher to record the saves that latest may go past.
-	if st.config.Latest != "" && !r.request.ReadOnly {
+	if latest != "" && !r.request.ReadOnly {
 		for _, passed := range r.saves[:r.passed] {
 			_ = st.recordPassed(passed)
 		}
@@ -262,8 +285,6 @@ func entry(s *save, v verdict) Entry {
 	if !v.evidence.guessed {
 		e.WorldSize = v.evidence.worldSize
 	}
-	for _, f := range s.files {
-		e.Bytes += f.Size
-	}
+	e.Bytes = s.size()
 	return e
 }

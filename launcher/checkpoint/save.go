@@ -24,6 +24,7 @@ type save struct {
 	step     int64
 	numbered bool // the step is in the name
 	guessed  bool // and no pattern of the user's says which number it is
+	counted  bool // the name holds a count of saves, so it is written once, but only its time gives its place
 
 	// Set by load.
 	loaded   bool
@@ -36,6 +37,9 @@ type save struct {
 	// Set by date.
 	dated bool
 	saved time.Time // zero unless a publication tells
+
+	// Set by placeInTime.
+	markerTime time.Time
 
 	// Set by lightningContent.
 	scan    sync.Once
@@ -179,7 +183,7 @@ func each(n int, do func(i int) error) error {
 
 // again returns the same save, not yet looked at.
 func (s *save) again() *save {
-	return &save{name: s.name, path: s.path, step: s.step, numbered: s.numbered, guessed: s.guessed}
+	return &save{name: s.name, path: s.path, step: s.step, numbered: s.numbered, guessed: s.guessed, counted: s.counted}
 }
 
 func lookup(files []file, name string) (file, bool) {
@@ -189,6 +193,24 @@ func lookup(files []file, name string) (file, bool) {
 	}
 	return files[i], true
 }
+
+func (s *save) names() []string {
+	names := make([]string, len(s.files))
+	for i, f := range s.files {
+		names[i] = f.Name
+	}
+	return names
+}
+
+func (s *save) size() (bytes int64) {
+	for _, f := range s.files {
+		bytes += f.Size
+	}
+	return bytes
+}
+
+// writtenOnce reports whether the program gives its next save another name.
+func (s *save) writtenOnce() bool { return s.numbered || s.counted }
 
 // has reports whether any of the files is there.
 func (s *save) has(names ...string) bool {

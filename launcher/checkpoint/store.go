@@ -1,5 +1,6 @@
 // Package checkpoint finds the saves under a checkpoint root, tells the complete from the torn, and
-// publishes the complete ones. It never changes a save: its records are in ROOT/.dispatch.
+// publishes the complete ones. Its records are in ROOT/.dispatch, and it changes no save, except to
+// put a backup back.
 //
 // A coordinator uses it in this order:
 //
@@ -53,7 +54,7 @@ func Open(config launchfile.Checkpoint) (*Store, error) {
 	config.Root = root
 	newFramework, known := frameworks[config.Framework]
 	if !known {
-		return nil, fmt.Errorf("unknown checkpoint.framework %q; use hf, lightning, dcp, manual or generic", config.Framework)
+		return nil, fmt.Errorf("unknown checkpoint.framework %q; use hf, lightning, dcp, accelerate, deepspeed, orbax, megatron, manual or generic", config.Framework)
 	}
 	store := &Store{config: config, framework: newFramework(config)}
 	texts := store.framework.traits().patterns

@@ -27,7 +27,7 @@ func (st *Store) checkOwnChoice(r Resolution) error {
 			continue
 		}
 		// A program that keeps a latest file goes by it.
-		if st.config.Latest != "" {
+		if st.framework.traits().latest != "" {
 			if named, err := st.framework.isLatest(r.saves[i]); err != nil && !isFlaw(err) {
 				return err
 			} else if !named {

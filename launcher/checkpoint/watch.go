@@ -5,19 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"dispatch-slurm/launcher/link"
 )
 
-// Watcher publishes an attempt's saves as they become complete. It is for one goroutine.
+// Watcher publishes an attempt's saves as they become complete. It is for one goroutine, but for AwaitSave.
 //
 // A poll with nothing new costs a listing of the root, and a stat or two for each save that is
 // incomplete or has no step in its name. A save that is being written is listed too, but after a first
-// look none of its files is touched until its marker has appeared.
+// look none of its files is touched until its marker has appeared. Where there is no marker to wait for, looks at
+// a large save are spread out: see filesPerPoll.
 type Watcher struct {
+	// mutex is held during a poll.
+	mutex     sync.Mutex
+	copier    *copier
 	store     *Store
 	worldSize int
 	firstOf   string // the job's name, while it has no checkpoint
@@ -56,7 +62,18 @@ type watched struct {
 	// A look is due when the stamp changes, or after skip more polls. pause is the last value of skip.
 	stamp       [3]file
 	skip, pause int
+	// owed is the number of polls that must pass to make up for the last look.
+	owed int
+	// stirred is when the stamp last changed, and changedAt the poll at which the files last did.
+	stirred   time.Time
+	changedAt int
 }
+
+// filesPerPoll is how many files or folders of one save are opened for each poll, on average, while it is incomplete.
+const filesPerPoll = 256
+
+// restTime is the number of polls after which a save that has stayed as it is will get no more files.
+const restTime = 30
 
 // maxPause is the most polls between two looks at an incomplete save whose stamp stays the same.
 const maxPause = 32
@@ -81,8 +98,17 @@ func (st *Store) Watch(r Resolution) *Watcher {
 	if r.Checkpoint == nil {
 		w.firstOf, w.searching, w.told = r.request.Job, len(r.Skipped) == 0, r.unmatched
 	}
+	if st.config.Backup {
+		w.copier = st.startCopier()
+		if r.Checkpoint != nil {
+			w.copier.want(r.saves[r.passed].name)
+		} else {
+			// This run's first save must not be replaced by a copy from before the root was emptied.
+			os.Remove(st.recordPath(backupFolder, backupName))
+		}
+	}
 	for i, s := range r.saves {
-		entry := &watched{save: s, done: i >= r.passed && s.numbered}
+		entry := &watched{save: s, done: i >= r.passed && s.writtenOnce()}
 		w.saves[s.name] = entry
 		if entry.done {
 			continue
@@ -91,7 +117,7 @@ func (st *Store) Watch(r Resolution) *Watcher {
 			continue
 		}
 		entry.known, entry.seen = s.files, s.files
-		if i < r.passed && (s.has(st.framework.marker(s)) || st.config.Latest != "") {
+		if i < r.passed && (s.has(st.framework.marker(s)) || st.framework.traits().latest != "") {
 			var err error
 			entry.leftover, err = st.recordLeftover(s)
 			w.warnOfRecord(err)
@@ -108,6 +134,11 @@ func (w *Watcher) Poll() (Update, error) { return w.poll(false) }
 func (w *Watcher) Finish() (Update, error) { return w.poll(true) }
 
 func (w *Watcher) poll(last bool) (Update, error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if last {
+		defer w.copier.finish()
+	}
 	if w.rootless && w.stillRootless(last) {
 		return Update{}, nil
 	}
@@ -147,6 +178,15 @@ func (w *Watcher) poll(last bool) (Update, error) {
 	for _, s := range slices.Backward(published) {
 		update.Published = append(update.Published, s.checkpoint())
 	}
+	if len(published) > 0 {
+		w.copier.want(published[0].name)
+	}
+	if last {
+		w.copier.finish()
+	}
+	for _, failure := range w.copier.takeFailures() {
+		w.warn("backup", failure.Error()+"; training goes on, and any earlier backup is kept")
+	}
 	update.Warnings, w.warnings = w.warnings, nil
 	return update, err
 }
@@ -169,39 +209,55 @@ func (w *Watcher) due(entry *watched) bool {
 	}
 	if st.framework.traits().needsCommit {
 		paths[2] = st.recordPath(publishedFolder, s.name)
-	} else if st.config.Latest != "" {
-		paths[2] = filepath.Join(st.config.Root, st.config.Latest)
+	} else if latest := st.framework.traits().latest; latest != "" {
+		paths[2] = filepath.Join(st.config.Root, latest)
 	}
 	var stamp [3]file
-	for i, path := range paths {
-		if info, err := os.Stat(path); err == nil {
-			stamp[i] = file{path, info.Size(), info.ModTime().UnixNano()}
+	for i, name := range paths {
+		if info, err := os.Stat(name); err == nil {
+			stamp[i] = file{name, info.Size(), info.ModTime().UnixNano()}
 		}
 	}
+	if markerAppeared := stamp[1].Name != "" && entry.stamp[1].Name == ""; markerAppeared || stamp[2] != entry.stamp[2] {
+		entry.owed = 0
+	}
 	if stamp != entry.stamp {
+		entry.stirred = time.Now()
 		entry.stamp, entry.skip, entry.pause, entry.waits = stamp, 0, 0, 0
 	}
 	entry.skip--
-	return entry.skip < 0
+	entry.owed--
+	return entry.skip < 0 && entry.owed < 0
 }
 
 // stuckAfter is the number of polls without a new file after which a save with no marker may be stuck.
 const stuckAfter = 16
 
-// awaitsMarker reports whether a save that was found incomplete still lacks its marker. A look would
+// awaitsMarker reports whether a save that is large, or was found incomplete, still lacks its marker. A look would
 // then only slow its writers: it opens every file, and on NFS that forces pending writes out.
 func (w *Watcher) awaitsMarker(entry *watched) bool {
 	st, s := w.store, entry.save
-	if !s.folder || entry.flaw == nil {
+	fresh := entry.flaw == nil && entry.seen == nil && !entry.blind
+	if !fresh && (!s.folder || entry.flaw == nil) {
 		return false
 	}
 	outline, err := s.outline()
-	if err != nil || !st.framework.unfinished(outline) {
+	// A first look at a small save costs little, and tells what it lacks.
+	if err != nil || !st.framework.unfinished(outline) || fresh && (len(outline.files) <= filesPerPoll || st.framework.foreign(outline)) {
 		return false
 	}
 	// A commit needs no marker.
 	if _, err := os.Stat(st.recordPath(publishedFolder, s.name)); !absent(err) {
 		return false
+	}
+	folders := map[string]bool{}
+	for _, f := range outline.files {
+		folders[path.Dir(f.Name)] = true
+	}
+	entry.owed = len(folders) / filesPerPoll
+	if fresh {
+		entry.save, entry.flaw, w.searching = outline, flaw("its last file is missing"), false
+		w.recordBeginning(entry)
 	}
 	// The program may never write the marker. If it has left two saves like that, warnOfMisfits needs
 	// to know whether their files still change.
@@ -232,9 +288,9 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	if settled {
 		entry.pause = min(2*entry.pause+1, maxPause)
 	} else {
-		entry.pause = 0
+		entry.pause, entry.changedAt = 0, w.polls
 	}
-	entry.skip = entry.pause / 2
+	entry.skip, entry.owed = entry.pause/2, len(s.files)/filesPerPoll
 	if !s.exists {
 		st.forget(s)
 		return false, nil
@@ -245,7 +301,8 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	if err := st.findStep(s); err != nil {
 		return false, err
 	}
-	v, err := st.judge(s, evidence{worldSize: w.worldSize, all: all, watched: entry.known, marked: entry.marked})
+	rested := !last && w.polls-entry.changedAt >= restTime
+	v, err := st.judge(s, evidence{worldSize: w.worldSize, all: all, watched: entry.known, marked: entry.marked, rested: rested})
 	if err != nil || v.ignored {
 		return false, err
 	}
@@ -255,15 +312,11 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 		v.flaw = flawf("%s is left from an earlier save", marker)
 	}
 	if entry.flaw = v.flaw; v.flaw != nil {
-		if !entry.begun {
-			entry.begun = true
-			w.warnOfRecord(st.writeRecord(begunFolder, s.name, beginning{
-				Version: recordVersion, WorldSize: w.worldSize, Author: st.author, FirstOf: w.firstOf, Seen: time.Now().UTC(), Leftover: entry.leftover,
-			}))
-		}
+		w.recordBeginning(entry)
 		return false, nil
 	}
-	if st.framework.traits().mustSettle && !settled && !last {
+	if !settled && !last && st.mustSettle(s) {
+		entry.owed = 0
 		return false, nil
 	}
 	after := s.again()
@@ -277,12 +330,27 @@ func (w *Watcher) look(entry *watched, s *save, all []*save, last bool) (bool, e
 	}
 	// Files that are added to an old save do not make it a new one.
 	news := s.saved.IsZero() || len(entry.known) == 0 || s.saved.After(newestOf(entry.known))
-	*entry = watched{save: s, done: s.numbered, known: s.files, seen: s.files, stamp: entry.stamp}
+	*entry = watched{save: s, done: s.writtenOnce(), known: s.files, seen: s.files, stamp: entry.stamp}
 	if entry.done {
 		entry.save, entry.known, entry.seen = s.again(), nil, nil
 	}
 	w.firstOf = ""
 	return news, nil
+}
+
+// recordBeginning notes, once, that this attempt is writing a save.
+func (w *Watcher) recordBeginning(entry *watched) {
+	if !entry.begun {
+		entry.begun = true
+		w.warnOfRecord(w.store.writeRecord(begunFolder, entry.save.name, beginning{
+			Version: recordVersion, WorldSize: w.worldSize, Author: w.store.author, FirstOf: w.firstOf, Seen: time.Now().UTC(), Leftover: entry.leftover,
+		}))
+	}
+}
+
+// mustSettle reports whether s may pass its check while its last file is still being written.
+func (st *Store) mustSettle(s *save) bool {
+	return st.framework.traits().mustSettle && !s.selfEvident()
 }
 
 // warnOfMisfits speaks up when the program has moved on from saves that never became complete, since

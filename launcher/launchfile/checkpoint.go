@@ -14,6 +14,7 @@ import (
 // frameworks holds the values of checkpoint.framework, each with its check of the keys that make a rule.
 var frameworks = map[string]func(Checkpoint, faultFunc){
 	"hf": hasOwnRule, "lightning": hasOwnRule, "dcp": hasOwnRule, "manual": hasOwnRule, "generic": needsRule,
+	"accelerate": hasOwnRule, "deepspeed": hasOwnRule, "megatron": hasOwnRule, "orbax": hasOwnRule,
 }
 
 // A faultFunc reports a fault of a key below checkpoint.
@@ -60,6 +61,9 @@ func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
 			if _, err := path.Match(file, ""); err != nil || !filepath.IsLocal(file) {
 				fault("complete."+strconv.Itoa(i), "%q names no file of a save; give a path relative to the save's folder", file)
 			}
+			if strings.Contains(file, "{{rank}}") {
+				fault("complete."+strconv.Itoa(i), "%q has {{rank}}; write {rank}, with single braces", file)
+			}
 		}
 		if c.Latest != "" && !filepath.IsLocal(c.Latest) {
 			fault("latest", "%q names no file in checkpoint.root; give a path relative to it", c.Latest)
@@ -68,6 +72,11 @@ func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
 			fault("resumeArgs", "checkpoint.resumeArgs stands in for resumeFlag; remove one or the other")
 		}
 	}
+}
+
+// hasOneName reports whether the pattern allows only one save, which the program must then overwrite.
+func (c Checkpoint) hasOneName() bool {
+	return c.Pattern != "" && !strings.Contains(c.Pattern, "{step}") && !strings.Contains(c.Pattern, "*") && !strings.Contains(c.Pattern, "{{env.")
 }
 
 func patternFault(pattern string) string {

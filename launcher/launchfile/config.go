@@ -32,12 +32,13 @@ type Train struct {
 // Checkpoint says where saves are and how to resume from one.
 type Checkpoint struct {
 	Root       string   `key:"root" aka:"dir,path,directory" doc:"The folder in which the program saves. Required."`
-	Framework  string   `key:"framework" enum:"hf,lightning,dcp,manual,generic" aka:"type,format" doc:"Whose rule says that a save is complete. Required."`
+	Framework  string   `key:"framework" enum:"hf,lightning,dcp,accelerate,deepspeed,orbax,megatron,manual,generic" aka:"type,format" doc:"Whose rule says that a save is complete. Required."`
 	ResumeFlag string   `key:"resumeFlag" aka:"resume" doc:"Added to the command with the checkpoint's path. With a trailing =, the two form one argument."`
 	Pattern    string   `key:"pattern" doc:"The name of a save, with {step} for its number. Default: the framework's."`
-	Complete   []string `key:"complete" doc:"For generic: the files that a complete save holds, with the one that is written last at the end. They may have * and {step}."`
+	Complete   []string `key:"complete" doc:"For generic: the files that a complete save holds, with the one that is written last at the end. They may have * and {step}, and {rank} for one from each rank."`
 	Latest     string   `key:"latest" aka:"tracker" doc:"For generic: a file in the root that holds the name or step of the newest complete save."`
 	ResumeArgs []string `key:"resumeArgs" doc:"In place of resumeFlag: arguments that are added to resume, with {path}, {root}, {name} and {step} filled in."`
+	Backup     bool     `key:"backup" doc:"Keep a copy of the last complete save, and put it back if that save is torn. For programs that overwrite theirs. Default: false."`
 	OnMismatch string   `key:"onMismatch" enum:"warn,refuse,resume" doc:"What to do when another command wrote the newest save. Default: warn."`
 	OnTorn     string   `key:"onTorn" enum:"auto,stop,skip" doc:"What to do when the newest save is torn. The default, auto, stops a plain command or steps that find their own save, and otherwise skips it."`
 }

@@ -119,10 +119,14 @@ func (c *Checkpoint) check(root *yamlfile.Node, report *yamlfile.Report) {
 	case c.Root == "":
 		report.Errorf(n.At("root"), "checkpoint.root is missing; name the folder in which the program saves")
 	case noFramework:
-		report.Errorf(n.Position, "checkpoint.framework is missing; use hf, lightning, dcp, manual or generic")
+		report.Errorf(n.Position, "checkpoint.framework is missing; use hf, lightning, dcp, accelerate, deepspeed, orbax, megatron, manual or generic")
 	}
 	for key, fault := range c.Faults() {
 		report.Errorf(n.At(key...), "%s", fault)
+	}
+	if c.hasOneName() && n.Get("backup") == nil {
+		report.Warnf(n.At("pattern"), "each save overwrites %s, so a kill in mid-save would lose all training; "+
+			"add backup: true to checkpoint, or backup: false if the program renames a finished save into place", c.Pattern)
 	}
 }
 

@@ -25,6 +25,6 @@ launch:
   # With this, the run resumes from its last complete save after a crash, time limit or lost node.
   # checkpoint:
   #   root: "{{out}}"
-  #   framework: hf       # hf, lightning, dcp, manual or generic
+  #   framework: hf       # hf, lightning, dcp, accelerate, deepspeed, orbax, megatron, manual or generic
   #   resumeFlag: --resume_from_checkpoint
   #   onMismatch: refuse  # never go on from a save that another command wrote

@@ -59,6 +59,11 @@ func (d *draft) checkRoots(ctx context.Context, notef Notef) error {
 		if err != nil || notes >= mostNotes && config.OnMismatch != "refuse" {
 			continue
 		}
+		if restore := store.PendingRestore(); restore != "" {
+			notef("%s", restore)
+			notes++
+			continue
+		}
 		author, request := d.describeProgram(key)
 		store.SetAuthor(author)
 		resolution, err := store.Resolve(request)
