@@ -61,7 +61,10 @@ func printChoices(app *cli.App, words []string) int {
 
 // choices lists what may follow the words before. It never asks Slurm.
 func choices(app *cli.App, before []string, current string) []string {
-	command := &cli.Command{Subcommands: app.Commands, Flags: []cli.Flag{cli.VersionFlag}}
+	if host, rest := cutHost(before); len(host) > 1 {
+		before = rest
+	}
+	command := &cli.Command{Subcommands: app.Commands, Flags: append([]cli.Flag{cli.VersionFlag}, app.Flags...)}
 	for ; len(before) > 0 && len(command.Subcommands) > 0; before = before[1:] {
 		if command = command.Command(before[0]); command == nil {
 			return nil

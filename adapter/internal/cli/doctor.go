@@ -7,7 +7,6 @@ import (
 
 	"dispatch-slurm/adapter/internal/cli/doctor"
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/terminal"
 )
@@ -44,7 +43,7 @@ Examples:
 			if err != nil {
 				return err
 			}
-			trial, err := doctor.NewTrial(jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set")}, strings.Join(files, ""))
+			trial, err := doctor.NewTrial(jobOptions(c), strings.Join(files, ""))
 			if err != nil {
 				return fileError(err)
 			}

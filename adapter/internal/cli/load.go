@@ -40,7 +40,7 @@ func readJob(c *cli.Context) (*plan.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return jobfile.Load(own[0], jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set"), Args: passed})
+	return jobfile.Load(own[0], jobOptions(c, passed...))
 }
 
 // fileError gives an error from reading a job or launch file its exit code. Errors that have places are

@@ -105,7 +105,7 @@ func printLogs(c *cli.Context) error {
 			}
 		})
 	case c.Bool("follow"):
-		if err := reader.Follow(c.Context, format, os.Stdout); err != nil {
+		if err := reader.Follow(c.Context, format, followTo(os.Stdout)); err != nil {
 			return err
 		}
 		if missing := reader.Missing(); !errors.Is(missing, logs.ErrNotStarted) {

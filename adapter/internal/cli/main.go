@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/remote"
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/steps"
 	"dispatch-slurm/adapter/internal/terminal"
@@ -27,7 +28,7 @@ var version = "devel"
 func commands() []*cli.Command {
 	return []*cli.Command{
 		badNodesCommand(), cancelCommand(), cleanCommand(), completionCommand(), doctorCommand(), doctorJobCommand(),
-		importCommand(), initCommand(), launchCommand(), logsCommand(), manCommand(), nodesCommand(),
+		importCommand(), initCommand(), launchCommand(), logsCommand(), manCommand(), nodesCommand(), pullCommand(),
 		renderCommand(), reportCommand(), retryCommand(), schemaCommand(), shellCommand(), shellJobCommand(),
 		shrinkCommand(), shrinkJobCommand(), statusCommand(), submitCommand(), superviseCommand(), tellCommand(), validateJobCommand(),
 		waitCommand(), watchCommand(), whyCommand(),
@@ -45,6 +46,10 @@ func Main(args []string) int {
 	if len(args) > 1 && args[1] == allocation.ExecCommand {
 		return allocation.Exec(args[2:])
 	}
+	if len(args) > 1 && args[1] == remote.RelayCommand {
+		return remote.Serve()
+	}
+	remote.CurrentErrand() // before anything is started
 	program := "dispatch"
 	if filepath.Base(args[0]) == "launch" {
 		program = "launch"
@@ -53,9 +58,13 @@ func Main(args []string) int {
 	if len(args) > 1 && args[1] == completeWords {
 		return printChoices(app, args[2:])
 	}
-	ordered, err := flagsFirst(app, args[1:])
+	host, rest := cutHost(args[1:])
+	if program == "dispatch" {
+		routeToHost(app.Commands, rest)
+	}
+	ordered, err := flagsFirst(app, rest)
 	if err == nil {
-		err = app.Run(append([]string{program}, ordered...))
+		err = app.Run(slices.Concat([]string{program}, host, ordered))
 	}
 	if coded, ok := errors.AsType[*exit.Error](err); err != nil && (!ok || coded.Err != nil) {
 		say(program, err.Error())
@@ -77,6 +86,8 @@ func newApp(program string) *cli.App {
 	}
 	if launch := app.Command("launch"); program == "launch" && launch != nil {
 		app.Usage, app.Description, app.Commands = launch.Usage, launch.Description, launch.Subcommands
+	} else {
+		app.Flags = []cli.Flag{hostFlag()}
 	}
 	app.OnUsageError = usageError
 	prepare(app.Commands)

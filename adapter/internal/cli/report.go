@@ -45,11 +45,15 @@ Examples:
 				_, err := page.WriteTo(os.Stdout)
 				return err
 			}
-			if err := os.WriteFile(run.ID+".html", page.Bytes(), 0o666); err != nil {
-				return err
-			}
-			notef("wrote %s.html", run.ID)
-			return nil
+			return writePage(run.ID, page.Bytes())
 		},
 	}
+}
+
+func writePage(run string, page []byte) error {
+	if err := os.WriteFile(run+".html", page, 0o666); err != nil {
+		return err
+	}
+	notef("wrote %s.html", run)
+	return nil
 }

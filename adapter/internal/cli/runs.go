@@ -67,7 +67,7 @@ func runParts(c *cli.Context, name string) (*record.Run, []record.Selection, err
 	if err != nil {
 		return nil, nil, err
 	}
-	run, err := status.Find(home, name)
+	run, err := runMeant(home, name)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -69,7 +69,7 @@ func shellForFile(c *cli.Context, argv []string) error {
 		return exit.Usagef("--node is for a run; with a job file, use --set resources.nodelist=%s", c.String("node"))
 	}
 	once(c, "stage", "point")
-	job, err := jobfile.Load(c.Args().First(), jobfile.Options{Profile: c.String("profile"), Sets: c.StringSlice("set")})
+	job, err := jobfile.Load(c.Args().First(), jobOptions(c))
 	if err != nil {
 		return fileError(err)
 	}

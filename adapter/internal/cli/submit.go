@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -97,15 +96,13 @@ func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
 
 // attach prints the id of a run that has been queued, and stays with it if the flags say so.
 func attach(ctx context.Context, c *cli.Context, run *record.Run) error {
-	if !c.Bool("json") {
-		fmt.Println(run.ID)
-	}
+	announceRun(c, run)
 	if c.Bool("follow") {
 		out := os.Stdout
 		if c.Bool("json") {
 			out = os.Stderr
 		}
-		if err := logs.Follow(ctx, run, logs.Filter{}, out); err != nil && ctx.Err() == nil {
+		if err := logs.Follow(ctx, run, logs.Filter{}, followTo(out)); err != nil && ctx.Err() == nil {
 			notef("cannot follow the output: %v", err)
 		}
 	}

@@ -51,7 +51,9 @@ func NewTrial(options jobfile.Options, file string) (*Trial, error) {
 	if err := os.WriteFile(path, []byte("name: dispatch-doctor\ncommand: [srun, hostname]\nresources: {time: 5m}\n"), 0o600); err != nil {
 		return nil, err
 	}
-	job, err := jobfile.Load(path, options)
+	own := options
+	own.Sent.Job = nil // this file is no laptop's
+	job, err := jobfile.Load(path, own)
 	if err != nil {
 		return nil, err
 	}

@@ -190,11 +190,13 @@ var ErrNotStarted = errors.New("nothing has started")
 func (r *Reader) printer(format Format, out io.Writer) *printer {
 	p := newPrinter(r.run, format, out)
 	p.labelled, p.titled = len(r.keys) > 1, r.filter.Attempt == 0
-	if r.filter.Tail != nil {
-		for _, key := range r.keys {
-			p.skipToTail(r.parts(key), *r.filter.Tail)
+	p.start(func() {
+		if r.filter.Tail != nil {
+			for _, key := range r.keys {
+				p.skipToTail(r.parts(key), *r.filter.Tail)
+			}
 		}
-	}
+	})
 	return p
 }
 
@@ -209,8 +211,11 @@ func (r *Reader) finish(ctx context.Context, p *printer) error {
 			return err
 		}
 		p.cursor(of).flush()
+		if err := p.flush(of.path); err != nil {
+			return err
+		}
 	}
-	return errors.Join(p.out.Flush(), ctx.Err(), r.damage, r.lost(), errors.Join(slices.Collect(maps.Values(p.unreadable))...))
+	return errors.Join(ctx.Err(), r.damage, r.lost(), errors.Join(slices.Collect(maps.Values(p.unreadable))...))
 }
 
 // Follow prints a run's output as it comes, across attempts and Slurm jobs. It returns once the

@@ -43,6 +43,9 @@ type printer struct {
 	line     []byte
 	// unreadable holds the errors of files that exist and cannot be read.
 	unreadable map[string]error
+	// feed is set if out leads to one, and earlier then holds the positions at which to go on.
+	feed    Feed
+	earlier map[string]int64
 }
 
 // A cursor is how far a file has been printed.
@@ -62,13 +65,15 @@ func newPrinter(run *record.Run, format Format, out io.Writer) *printer {
 	}
 	if file, ok := out.(*os.File); ok {
 		p.colour = terminal.ScreenOf(file).Colour
+	} else if p.feed, ok = out.(Feed); ok {
+		p.colour = p.feed.Screen().Colour
 	}
 	return p
 }
 
 func (p *printer) cursor(of part) *cursor {
 	if p.files[of.path] == nil {
-		c := &cursor{peeked: time.Now()}
+		c := &cursor{peeked: time.Now(), position: p.earlier[of.path], begun: p.earlier[of.path] > 0}
 		label := ""
 		if p.labelled && !of.shared {
 			label = "[" + p.label(of.unit) + "] "
@@ -158,7 +163,7 @@ func (p *printer) print(ctx context.Context, of part) error {
 			}
 			break
 		}
-		if err := p.out.Flush(); err != nil {
+		if err := p.flush(of.path); err != nil {
 			return err
 		}
 	}
@@ -166,7 +171,7 @@ func (p *printer) print(ctx context.Context, of part) error {
 		c.peeked = time.Now()
 		c.peek()
 	}
-	return p.out.Flush()
+	return p.flush(of.path)
 }
 
 // skipToTail moves the cursors so that only the last lines of the parts, which are one unit's, are left.

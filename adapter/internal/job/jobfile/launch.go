@@ -204,7 +204,7 @@ func (s *stageLoader) handDown(from, to []string) {
 	case ours == nil, section != nil && section.Kind != yamlfile.Mapping:
 	case theirs == nil, fromSet(ours.Position):
 		s.launch = s.launch.With(ours, to...)
-	case ours.File == s.config, fromSet(theirs.Position), s.Name != "" && ours.Position == s.root.At(from...):
+	case s.inProfile(ours.Position), fromSet(theirs.Position), s.Name != "" && ours.Position == s.root.At(from...):
 	default:
 		s.report.Errorf(ours.Position, "%s conflicts with the launch document's %s (%s); keep one", strings.Join(from, "."), strings.Join(to, "."), theirs.Position)
 	}

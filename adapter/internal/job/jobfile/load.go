@@ -24,17 +24,24 @@ type Options struct {
 	Profile string   // empty: the default one
 	Sets    []string // path=value
 	Args    []string // for the user's program
+	// Sent is what a laptop adds, and Files holds its job file and launch files by their names.
+	Sent  plan.Sent
+	Files map[string][]byte
 }
 
 // Load reads the job file at path, where "-" is standard input. Unless the file cannot be read at all,
 // the error is a [yamlfile.Problems] with every fault that was found.
 func Load(path string, options Options) (*plan.Job, error) {
 	l := newLoader(path)
-	l.options, l.config = options, configPath()
+	l.options, l.config, l.readFile = options, configPath(), readFrom(options.Files)
+	return l.loadFile(path)
+}
+
+func (l *loader) loadFile(path string) (*plan.Job, error) {
 	if path == "-" {
 		path, l.name = "/dev/stdin", "stdin"
 	}
-	data, err := yamlfile.ReadFile(path)
+	data, err := l.readFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +67,7 @@ func (l *loader) loadData(path string, data []byte) (*plan.Job, error) {
 		return nil, err
 	}
 	l.dir, l.shownDir = filepath.Dir(file), filepath.Dir(path)
-	l.job = &plan.Job{File: file}
+	l.job = &plan.Job{File: file, Sent: l.options.Sent}
 	if root := yamlfile.Parse(l.name, data, l.report); root != nil {
 		l.load(root)
 	}
@@ -80,6 +87,7 @@ type loader struct {
 	root          *yamlfile.Node
 	job           *plan.Job
 	listed        map[string][]string // globs that have been listed, so that all stages see the same files
+	outline       *Outline            // set where the job is read only to be sent
 
 	// The files that a job names are read through these.
 	readFile func(path string) ([]byte, error)
@@ -96,7 +104,7 @@ func (l *loader) load(root *yamlfile.Node) {
 		l.report.Errorf(root.Position, "this is a launch file; name it in a job file as \"launch: %s\", or check it with 'launch validate -f'", filepath.Base(l.name))
 		return
 	}
-	profile := profileLayers(l.config, l.options.Profile, l.report)
+	profile := l.allProfileLayers()
 	var sets []layer
 	for _, text := range l.options.Sets {
 		if set, ok := parseSet(text, l.report); ok && l.checkSet(root, set) {
@@ -109,7 +117,7 @@ func (l *loader) load(root *yamlfile.Node) {
 	for _, layers := range l.stageLayers(profile, sets) {
 		stages = append(stages, l.loadStage(layers))
 	}
-	if doc.Snapshot.On || doc.Snapshot.Options != nil {
+	if doc.Snapshot.On || doc.Snapshot.Options != nil || l.sendsCode() {
 		l.loadSnapshot(doc.Snapshot, stages)
 	}
 	l.loadNotify(stages)
@@ -186,7 +194,7 @@ func (l *loader) loadSnapshot(s snapshot, stages []*stageLoader) {
 	if s.Options == nil {
 		s = yamlfile.Decode[snapshot](&yamlfile.Node{Kind: yamlfile.Mapping}, "", l.report)
 	}
-	l.job.Snapshot.MaxBytes = int64(s.Options.MaxSize)
+	l.job.Snapshot = &plan.Snapshot{MaxBytes: int64(s.Options.MaxSize)}
 	for _, other := range stages {
 		if other.work.Workdir != stages[0].work.Workdir {
 			l.report.Errorf(other.tree.At("workdir"), "a snapshot is of one folder, and the stages have different workdirs; set workdir at the top only")

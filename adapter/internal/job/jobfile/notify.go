@@ -35,7 +35,7 @@ func (l *loader) loadNotify(stages []*stageLoader) {
 	if command := node.Get("command"); command != nil {
 		given.Command.Check(command, l.report)
 	} else if given.URL == "" && given.Mail == "" {
-		if node.File != l.config { // a profile may choose the events, for jobs that say where they go
+		if !l.inProfile(node.Position) { // a profile may choose the events, for jobs that say where they go
 			l.report.Errorf(node.Position, "notify has nowhere to send to; add command, url or mail")
 		}
 		return

@@ -14,10 +14,10 @@ import (
 
 // config declares the user's config.yaml. Its own settings apply under every profile.
 type config struct {
-	Version  int                `key:"version" enum:"1" default:"1" doc:"The version of the file's format."`
-	Default  string             `key:"default" aka:"defaultProfile,profile" doc:"The profile to use when none is named. Default: the one called default, if there is one."`
-	Profiles yamlfile.Map[site] `key:"profiles" doc:"Settings for each site, by name."`
-	site
+	Version  int                   `key:"version" enum:"1" default:"1" doc:"The version of the file's format."`
+	Default  string                `key:"default" aka:"defaultProfile,profile" doc:"The profile to use when none is named. Default: the one called default, if there is one."`
+	Profiles yamlfile.Map[profile] `key:"profiles" doc:"Settings for each site, by name."`
+	profile
 }
 
 // ConfigSchema returns the JSON Schema of config.yaml.
@@ -32,7 +32,8 @@ func configPath() string {
 }
 
 // profileLayers returns the settings of the profile called name, or of the default one.
-func profileLayers(path, name string, report *yamlfile.Report) []layer {
+func (l *loader) profileLayers(name string, report *yamlfile.Report) []layer {
+	path := l.config
 	asked := yamlfile.Position{File: "--profile " + name}
 	data, err := yamlfile.ReadFile(path)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
@@ -61,8 +62,13 @@ func profileLayers(path, name string, report *yamlfile.Report) []layer {
 		report.Errorf(asked, "%s has no profile %q; %s", path, name, choices(name, names))
 		return nil
 	}
+	return siteLayers(root, cmp.Or(name, "default"))
+}
+
+// siteLayers returns the settings for jobs at the top of a config.yaml, and in one of its profiles.
+func siteLayers(root *yamlfile.Node, name string) []layer {
 	var layers []layer
-	for _, n := range []*yamlfile.Node{root, root.Get("profiles", cmp.Or(name, "default"))} {
+	for _, n := range []*yamlfile.Node{root, root.Get("profiles", name)} {
 		if n != nil && n.Kind == yamlfile.Mapping {
 			layers = append(layers, layer{value: only(n, yamlfile.Keys[site]()), shared: true})
 		}

@@ -78,7 +78,7 @@ func (s *stageLoader) sets(key string) bool {
 }
 
 func (s *stageLoader) loadWorkdir() {
-	s.work.Workdir = absolute(s.dir, s.Workdir)
+	s.work.Workdir = s.placeWorkdir()
 	at := s.tree.At("workdir")
 	if n := s.tree.Lookup("workdir"); n != nil && n.Text == "~" {
 		s.report.Errorf(at, "~ is not expanded; write the folder's full path")
@@ -161,7 +161,7 @@ func (s *stageLoader) loadContainer(asked allocation) {
 		if !s.launches && slices.ContainsFunc(s.calls(), func(words []string) bool { return words[0] == "srun" }) {
 			s.report.Warnf(s.tree.At("container"), "the command runs inside the container, where srun seldom works; use steps, whose tasks each get a container")
 		}
-	case s.tree.At("container").File != s.config: // a profile may say how the site runs containers, for jobs that name one
+	case !s.inProfile(s.tree.At("container")): // a profile may say how the site runs containers, for jobs that name one
 		s.report.Errorf(s.tree.At("container"), "container.image is missing; name the image, as in image: train.sif")
 	}
 }

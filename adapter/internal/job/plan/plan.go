@@ -14,6 +14,7 @@ type Job struct {
 	Name     string
 	File     string // absolute
 	Snapshot *Snapshot
+	Sent     Sent
 	Notify   *Notify
 	// Stages is never empty, and a stage comes after those that it needs. A job without stages has
 	// one, whose name is empty.

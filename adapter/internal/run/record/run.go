@@ -29,6 +29,8 @@ type Run struct {
 	Binary   string    `json:"binary"`
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	Stages   []Stage   `json:"stages"`
+	// Project names the folder on a laptop whose code was sent for the run.
+	Project string `json:"project,omitempty"`
 	// Direct says that the script was handed to sbatch by the user, so that it cannot be queued again.
 	Direct bool `json:"direct,omitempty"`
 	// Requests are the kinds of request that Binary acts on.

@@ -29,6 +29,7 @@ type Listing struct {
 
 	workdir string
 	entries []entry // folders before what they hold
+	hollow  []entry // what is in the folders that are linked to for having nothing to copy
 }
 
 // entry is a folder, a file to copy, or a symbolic link to make.
@@ -36,6 +37,8 @@ type entry struct {
 	path string // of the original
 	info fs.FileInfo
 	link string
+	// ignored says that it is linked to because it is no source.
+	ignored bool
 }
 
 // SizeError is a folder that is too large to copy.
@@ -63,8 +66,10 @@ func List(ctx context.Context, workdir string, maxBytes int64, shared []string) 
 			l.shared[real] = true
 		}
 	}
-	f, err := gitFilter(ctx, workdir)
-	if err == nil {
+	var f filter
+	if sent, unsent := ReadSent(workdir); unsent == nil {
+		f, l.Commit, l.Dirty = sent.filter(workdir), sent.Commit, sent.Dirty
+	} else if f, err = gitFilter(ctx, workdir); err == nil {
 		commit, _ := git(ctx, workdir, "rev-parse", "--verify", "--quiet", "HEAD")
 		changes, err := git(ctx, workdir, "status", "--porcelain", "--untracked-files=normal", "--", ".")
 		l.Commit = strings.TrimSpace(commit)
@@ -84,7 +89,7 @@ func exists(path string) bool {
 }
 
 // omitted are neither copied nor linked. Beside the copy, a .git would name the wrong commit.
-func omitted(name string) bool { return name == ".git" || name == "__pycache__" }
+func omitted(name string) bool { return name == ".git" || name == "__pycache__" || name == sentName }
 
 // walk lists a folder, and reports whether it holds anything to copy.
 func (l *lister) walk(ctx context.Context, dir string, f filter) (copies bool, err error) {
@@ -103,13 +108,14 @@ func (l *lister) walk(ctx context.Context, dir string, f filter) (copies bool, e
 		l.entries = append(l.entries, e)
 		switch {
 		case l.shared[path] || f.ignores(path, child.IsDir()):
-			e.link = path
+			e.link, e.ignored = path, true
 		case child.IsDir():
 			has, err := l.walkFolder(ctx, path, f)
 			if err != nil {
 				return false, err
 			}
 			if copies = copies || has; !has {
+				l.hollow = append(l.hollow, l.entries[first+1:]...)
 				e.link, l.entries = path, l.entries[:first+1]
 			}
 		case info.Mode().IsRegular():
@@ -130,8 +136,7 @@ func (l *lister) walk(ctx context.Context, dir string, f filter) (copies bool, e
 }
 
 func (l *lister) walkFolder(ctx context.Context, dir string, f filter) (copies bool, err error) {
-	// An environment has its own path written into it.
-	if exists(filepath.Join(dir, "pyvenv.cfg")) || exists(filepath.Join(dir, "conda-meta")) {
+	if IsEnvironment(dir) {
 		return false, nil
 	}
 	if exists(filepath.Join(dir, ".git")) {

@@ -37,8 +37,8 @@ func newDraft(home record.Home, job *plan.Job) (*draft, error) {
 	if strings.ContainsAny(string(home), "\\\n") {
 		return nil, exit.Usagef("Slurm cannot write its output under %q, which has a backslash or a newline; set DISPATCH_HOME to another folder", home)
 	}
-	d := &draft{job: job, run: &record.Run{ID: record.RunID(job.Name, ""), Name: job.Name, File: job.File, Created: time.Now()}}
-	d.run.Dir = home.Path("runs", d.run.ID)
+	d := &draft{job: job, run: &record.Run{ID: record.RunID(job.Name, job.Sent.Suffix), Name: job.Name, File: job.File, Created: time.Now()}}
+	d.run.Dir, d.run.Project = home.Path("runs", d.run.ID), job.Sent.Project()
 	for _, stage := range job.Stages {
 		text, err := script.Render(stage)
 		if err != nil {
