@@ -80,8 +80,9 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 	number, nodes := len(earlier)+1, recovery.WorkNodes(l.work.Recovery, &l.job)
 	a := &attempt{quietSince: time.Now(), launchers: newLaunchers(sameInput), Attempt: task.Attempt{
 		Number: number, ID: l.unitID + "." + strconv.Itoa(number), DoneSteps: steps.Done(sameInput), Shrunk: l.job.Shrunk,
+		Earlier: recovery.LastTraining(earlier),
 		Brief: link.Brief{
-			Nodes: nodes, Restarts: len(earlier), Avoid: avoid, Suspect: recovery.Suspect(inRound),
+			Nodes: nodes, Restarts: len(earlier), Avoid: append(avoid, recovery.Spoiled(l.work.Recovery, earlier)...), Suspect: recovery.Suspect(inRound),
 			OwnSince: recovery.OwnSince(earlier), Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
 		},
 	}}
@@ -296,7 +297,7 @@ func (l *loop) evidence() recovery.Evidence {
 	return recovery.Evidence{
 		Work: l.work, Now: now, SlurmJob: l.job.SlurmJob, BatchNode: l.job.Nodes[0], Nodes: a.Brief.Nodes,
 		Exit: *cmp.Or(a.exit, &recovery.Exit{}), Result: a.launchers.result, Hung: a.hung, Lost: l.lostNodes(), Signal: a.signal,
-		JobEnding: l.job.Ending, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
+		Training: l.lastAttempt().Training, JobEnding: l.job.Ending, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
 	}
 }
 
