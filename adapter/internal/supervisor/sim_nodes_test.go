@@ -13,6 +13,7 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/task"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
 	"dispatch-slurm/adapter/internal/supervisor/workspace"
+	"dispatch-slurm/launcher/checkpoint"
 	"dispatch-slurm/launcher/link"
 )
 
@@ -134,6 +135,7 @@ func (t *simTask) startWorkers() {
 	if s.saved > 0 {
 		t.progress.ResumedFrom = new(s.checkpoint())
 	}
+	t.postOwnSaves(event.SaveChosen{Attempt: t.Number, Resolution: checkpoint.Resolution{Checkpoint: t.progress.ResumedFrom}, Started: t.since})
 	t.report(nil)
 	if hasBadNode := slices.Contains(t.Brief.Nodes, s.badNode); hasBadNode || time.Now().Before(s.outageUntil) {
 		t.causes = append(t.causes, record.WorkerFailed)
@@ -178,7 +180,15 @@ func (t *simTask) save() {
 	s := t.j.s
 	s.saved, s.savedAt = min(t.done(), s.needed-time.Second), time.Now()
 	t.progress.Published = append(slices.Clip(t.progress.Published), s.checkpoint())
+	t.postOwnSaves(event.SavesPublished{Attempt: t.Number, Update: checkpoint.Update{Published: []link.Checkpoint{s.checkpoint()}}})
 	t.report(nil)
+}
+
+// postOwnSaves speaks for a plain command that has a checkpoint section.
+func (t *simTask) postOwnSaves(e event.Event) {
+	if s := t.j.s; s.kind == plainCommand && s.work.Recovery.Checkpoints && t.j.alive {
+		t.j.post(e)
+	}
 }
 
 func (t *simTask) report(result *link.Result) {

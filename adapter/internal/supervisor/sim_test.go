@@ -145,6 +145,7 @@ func newSim(seed int) *sim {
 	}
 	c.faults = planFaults(r, c.needed)
 	c.work.Recovery.ContinueOn = pick(r, nil, nil, nil, nil, []string{"preempted", "node-lost"}, []string{"time-limit"})
+	c.work.Recovery.Checkpoints = c.work.Recovery.Checkpoints || r.IntN(2) == 0
 	return &sim{seed: seed, scenario: c}
 }
 
