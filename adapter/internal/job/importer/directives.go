@@ -127,13 +127,8 @@ func (j *job) takeOwn(s *source) error {
 	if d, ok := j.own["job-name"]; ok && strings.TrimSpace(d.Value) != "" {
 		j.name = d.Value
 	}
-	for _, option := range slices.Backward(j.asked) {
-		if option.Name == "requeue" {
-			j.goOn(j.own["requeue"].Line, "--requeue")
-		}
-		if strings.HasSuffix(option.Name, "requeue") {
-			break
-		}
+	if j.lastRequeueOption() == "requeue" {
+		j.goOn(j.own["requeue"].Line, "--requeue")
 	}
 	if d, ok := j.own["array"]; ok {
 		if err := j.takeArray(s, d); err != nil {
@@ -164,14 +159,6 @@ func (j *job) takeOwn(s *source) error {
 		j.notes.add(0, changed, "output goes to the run's folder, and not to slurm-JOBID.out; read it with 'dispatch logs'")
 	}
 	return nil
-}
-
-// goOn lets the job continue in further Slurm jobs.
-func (j *job) goOn(line int, what string) {
-	if j.maxJobs == 0 {
-		j.maxJobs = 20
-		j.notes.add(line, lifted, "%s is now recovery.maxJobs: the work starts again in a new Slurm job after preemption or a lost node, and also at the time limit, with a signal shortly before it", what)
-	}
 }
 
 func (j *job) takeLog(name string, field *string, folder string) {
@@ -297,7 +284,7 @@ func (j *job) requestedSignal() (name, grace string, batchOnly, ok bool) {
 func (j *job) setSignal(name, grace string) {
 	d := j.own["signal"]
 	j.signal = &signal{name, grace}
-	if _, err := j.load(); err != nil {
+	if _, err := j.withoutWanted().load(); err != nil {
 		j.signal = nil
 		j.notes.add(d.Line, dropped, "--signal cannot be kept: %v", err)
 		return
@@ -305,14 +292,20 @@ func (j *job) setSignal(name, grace string) {
 	j.notes.add(d.Line, lifted, "--signal is now signal: %s comes %s before the time limit, and on preemption", name, grace)
 }
 
-// keepSignal converts --signal for a body that is kept.
-func (j *job) keepSignal() {
+// keepSignal converts --signal for a body that is kept. Without B: it reached only srun's tasks, and stays Slurm's unless
+// the job is to go on after it: dispatch's own TERM would then come first.
+func (j *job) keepSignal(s *source) {
 	d, given := j.own["signal"]
-	if name, grace, batchOnly, ok := j.requestedSignal(); ok && batchOnly {
+	name, grace, batchOnly, ok := j.requestedSignal()
+	goesOn := isWarningSignal(name) && (j.lastRequeueOption() != "no-requeue" || !j.checkpoint.isEmpty())
+	switch {
+	case ok && batchOnly:
 		if j.setSignal(name, grace); j.signal != nil {
 			j.notes.add(d.Line, warning, "%s now also reaches the script's programs and srun's tasks, and not its shell alone; one that does not catch or ignore it ends at once", name)
 		}
-	} else if given {
+	case ok && goesOn && pattern(`(?m)^[^#\n]*\bsrun\b`).MatchString(s.text):
+		j.setSignal(name, grace)
+	case given:
 		delete(j.own, "signal")
 		j.sbatch = append(slices.Clone(j.sbatch), d)
 	}

@@ -38,7 +38,7 @@ func examples(t testing.TB) (all []example) {
 
 func mustImport(t testing.TB, script string) *Result {
 	t.Helper()
-	result, err := Import("train.sbatch", []byte(script))
+	result, err := Import("train.sbatch", []byte(script), Checkpoint{})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, script)
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/adapter/internal/job/plan"
@@ -59,12 +60,13 @@ func problemf(line int, format string, args ...any) error {
 // needsOneShell is a reason not to split the script into setup, command and teardown.
 type needsOneShell struct{ problem }
 
-// Import converts the script in data, which messages call name. The job file has been loaded and
-// rendered. An error is a [yamlfile.Problems].
-func Import(name string, data []byte) (*Result, error) {
-	result, err := convert(name, data)
-	if err == nil {
-		return result, nil
+// Import converts the script in data, which messages call name. wanted holds what the user
+// says of its checkpoints, if anything. The job file has been loaded and rendered. An error is a
+// [yamlfile.Problems] or a [*CheckpointError].
+func Import(name string, data []byte, wanted Checkpoint) (*Result, error) {
+	result, err := convert(name, data, wanted)
+	if _, notTheScripts := errors.AsType[*CheckpointError](err); err == nil || notTheScripts {
+		return result, err
 	}
 	p, ok := errors.AsType[*problem](err)
 	if !ok {
@@ -73,7 +75,10 @@ func Import(name string, data []byte) (*Result, error) {
 	return nil, yamlfile.Problems{{Position: yamlfile.Position{File: name, Line: p.Line, Column: 1}, Message: p.Text}}
 }
 
-func convert(name string, data []byte) (*Result, error) {
+func convert(name string, data []byte, wanted Checkpoint) (*Result, error) {
+	if err := wanted.checkFlag(); err != nil {
+		return nil, err
+	}
 	s, err := readSource(data)
 	if err != nil {
 		return nil, err
@@ -82,27 +87,47 @@ func convert(name string, data []byte) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	base.wanted, base.programs = wanted, findPrograms(s)
 	j, err := lift(s, *base, nil)
 	if why, ok := errors.AsType[*needsOneShell](err); ok {
 		j, err = lift(s, *base, &why.problem)
 	}
 	if err == nil {
-		if _, err = j.load(); err != nil {
+		if _, err = j.withoutWanted().load(); err != nil {
 			err = problemf(0, "the lifted job would be refused: %v", err)
 		}
 	}
 	if why, ok := errors.AsType[*problem](err); ok {
 		j = keep(s, *base, why)
-		if _, err = j.load(); err != nil {
+		if _, err = j.withoutWanted().load(); err != nil {
 			return nil, problemf(j.lineAtFault(err), "cannot write this script as a job file: %v", err)
 		}
 	} else if err != nil {
 		return nil, err
 	}
+	j.settleRequeue()
+	if err := j.checkWanted(); err != nil {
+		return nil, err
+	}
 	j.warnOfDifferences(s)
+	if !wanted.isEmpty() {
+		j.warnOfCheckpoint()
+	}
 	all := slices.Concat(s.notes, j.notes)
 	slices.SortStableFunc(all, func(a, b Note) int { return cmp.Compare(uint(a.Line-1), uint(b.Line-1)) })
-	return &Result{Job: j.yaml(), Lifted: j.launch != nil, Notes: all}, nil
+	s.nameLauncher(all)
+	return &Result{Job: j.yaml(), Lifted: j.launch != nil, Notes: append(all, j.protection()...)}, nil
+}
+
+// nameLauncher has the notes call torchrun what the script does, if that is only ever one of its modules.
+func (s *source) nameLauncher(all []Note) {
+	module := pattern(`torch\.distributed\.(run|launch)\b`).FindString(s.text)
+	if module == "" || pattern(`(?m)^[^#\n]*\btorchrun\b`).MatchString(s.text) {
+		return
+	}
+	for i := range all {
+		all[i].Text = strings.ReplaceAll(all[i].Text, "torchrun", module)
+	}
 }
 
 // load reads the job as render would.
@@ -135,12 +160,12 @@ func (j *job) lineAtFault(fault error) int {
 func keep(s *source, j job, why *problem) *job {
 	j.notes = slices.Clone(j.notes)
 	j.notes.add(why.Line, kept, "the body is kept as it is, in command: %s", why.Text)
-	body := trimBlankLines(s.text[s.body:])
+	body := trimBlankLines(j.keepWithCheckpoint(s))
 	if s.interpreter != "" {
 		j.command.argv = slices.Concat([]string{s.interpreter}, s.shellFlags, []string{"-c", j.enter + body, j.name})
 	} else {
 		j.command.bash = s.initialOptions().restore() + j.enter + s.preamble() + body
 	}
-	j.keepSignal()
+	j.keepSignal(s)
 	return &j
 }

@@ -26,12 +26,27 @@ func planOf(t testing.TB, result *Result) plan.Stage {
 // check imports a script, and requires each of wants in its job file or notes, or not if it starts with !.
 func check(t *testing.T, script string, wants ...string) *Result {
 	t.Helper()
-	result := mustImport(t, script)
-	all := result.Job + notesOf(result)
+	return checkWith(t, script, Checkpoint{}, wants...)
+}
+
+// checkWith is check with what the user says of checkpoints. The commented section does not count as being in the job
+// file, and a python that is looked up reads as plain python.
+func checkWith(t *testing.T, script string, wanted Checkpoint, wants ...string) *Result {
+	t.Helper()
+	result, err := Import("train.sbatch", []byte(script), wanted)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, script)
+	}
+	job := strings.ReplaceAll(pattern(`(?m)^ *TORCHRUN_PYTHON=.*\n`).ReplaceAllString(result.Job, ""), "${TORCHRUN_PYTHON:-python}", "python")
+	all := job + notesOf(result)
+	job, _, _ = strings.Cut(job, "# To protect the job")
 	for _, want := range wants {
-		if text, absent := strings.CutPrefix(want, "!"); absent && strings.Contains(result.Job, text) || !absent && !strings.Contains(all, text) {
+		if text, absent := strings.CutPrefix(want, "!"); absent && strings.Contains(job, text) || !absent && !strings.Contains(all, text) {
 			t.Errorf("%s\nwant %q in:\n%s", script, want, all)
 		}
+	}
+	if strings.Contains(all, "BATCH_MARKER") {
+		t.Errorf("%s\na marker shows in:\n%s", script, all)
 	}
 	return result
 }
@@ -56,12 +71,12 @@ func TestDirectives(t *testing.T) {
 		"--array=7,2,2-3":                        {"task: [2, 3, 7]"},
 		"--array=4":                              {"task: [4]"},
 		"--signal=B:10@90":                       {"signal:\n  name: USR1\n  grace: 90s\n", "USR1 now also reaches"},
-		"--signal=SIGUSR1@90":                    {"- --signal=SIGUSR1@90", "!name: USR1"},
+		"--signal=SIGUSR1@90":                    {"signal:\n  name: USR1\n  grace: 90s\n", "!--signal"},
 		"--signal=B:TERM@600 -t5":                {"--signal cannot be kept"},
 		`-J "a {{run}} #1"`:                      {`name: "a {{{{nothing}}run}} #1"`},
 		"--array=1-3 -d aftercorr:7":             {"aftercorr pairs them"},
 		"--export=NONE":                          {"in spite of --export=NONE"},
-		"-N1":                                    {"name: train\n", "most sites requeue"},
+		"-N1":                                    {"name: train\n", "continueOn: [preempted, node-lost]"},
 		"-o %x.log":                              {"name: train.sbatch\n"},
 		"-i 'a b' -x ./bad":                      {"exec <'a b' || exit\n", "exclude: ./bad", "!--input"},
 		`--export=ALL,OPTS="-x -y"`:              {`- "--export='ALL,OPTS=-x -y'"`},
@@ -110,7 +125,7 @@ func TestErrors(t *testing.T) {
 		"\x1b[1m#SBATCH -N2\nx":           `the invisible "\x1b[1m"`,
 		strings.Repeat("true\n", 1<<18):   "larger than the limit",
 	} {
-		if _, err := Import("a.sh", []byte(script)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Import("a.sh", []byte(script), Checkpoint{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %q", script, err, want)
 		}
 	}
@@ -146,10 +161,10 @@ func TestLifts(t *testing.T) {
 		"if " + run + "a.py; then echo fine; fi":                             {"if launch train; then echo fine; fi"},
 		"[ -d /x ] && R=--auto-resume=1\nsrun $R torchrun --nnodes=2 a.py":   {"dropped: srun's $R"},
 
-		run + "a.py --a 1 \\\n  # --b 2 \\\n  --c 3":                       {"[python, a.py, --a, 1]", "5: warning: the comment above ends its command"},
-		run + "a.py --a 1 # old \\\n  --c 3":                               {"[python, a.py, --a, 1]", "4: warning: the comment above"},
+		run + "a.py --a 1 \\\n  # --b 2 \\\n  --c 3":                       {`python a.py --a 1 "$@"`, "5: warning: the comment above ends its command"},
+		run + "a.py --a 1 # old \\\n  --c 3":                               {`python a.py --a 1 "$@"`, "4: warning: the comment above"},
 		"A=1 # old \\\necho\n" + run + "a.py $A":                           {"  A=1 # old \\\n  echo\n"},
-		"if true; then\nls \\\n# -l \\\nfi\n" + run + "a.py":               {"[python, a.py]"},
+		"if true; then\nls \\\n# -l \\\nfi\n" + run + "a.py":               {`python a.py "$@"`},
 		run + "a.py 'x\n# y \\\nz' `# why` \\\n --c":                       {"# y \\", "--c"},
 		run + "a.py \\\n\necho end":                                        {"teardown: |\n  echo end\n"},
 		"set -u\nA=1\n" + run + "a.py $A $OUT/x ${B:-}\nrm $C":             {"  : $OUT  #", "!: $A", "!: ${B", "esac\n  set -u\n  rm $C"},
@@ -208,8 +223,8 @@ func TestLifts(t *testing.T) {
 		"O=/o; [ -f $O/done ] && exit 0\n" + strings.Replace(newest, "out", "$O", 1) + run + "a.py ${LAST:+--from $LAST}": {"root: /o\n"},
 		"[ -f done ] && exit 0\n" + strings.Replace(newest, "out", "$1", 1) + run + "a.py ${LAST:+--from $LAST}":          {"!checkpoint:", "only once the command runs"},
 		newest + run + "a.py ${LAST:+--resume_from_checkpoint $LAST} --per_device_train_batch_size 1":                     {"root: out\n    framework: hf\n", "!LAST"},
-		newest + "[[ -n $LAST ]] && R=(--from \"$LAST\")\n" + run + `a.py "${R[@]}"`:                                      {"command: [python, a.py]", "resumeFlag: --from\n"},
-		newest + run + "a.py ${LAST:+--from $LAST} data":                                                                  {`${DISPATCH_RESUME:+--from "$DISPATCH_RESUME"} data`, "!resumeFlag"},
+		newest + "[[ -n $LAST ]] && R=(--from \"$LAST\")\n" + run + `a.py "${R[@]}"`:                                      {`exec python a.py "$@"`, "resumeFlag: --from\n"},
+		newest + run + "a.py ${LAST:+--from $LAST} data":                                                                  {`${DISPATCH_RESUME:+--from "$DISPATCH_RESUME"}`, `data "$@"`, "!resumeFlag"},
 		newest + run + "a.py --from $LAST":                                                                                {"!checkpoint:", "the search for a checkpoint stays"},
 		newest + "rm -r $LAST/tmp\n" + run + "a.py ${LAST:+--from $LAST}":                                                 {"!checkpoint:", "other lines use its result"},
 		newest + "if [ -z \"$LAST\" ]; then R=\"--from $LAST\"; fi\n" + run + "a.py $R":                                   {"!checkpoint:"},
@@ -220,7 +235,7 @@ func TestLifts(t *testing.T) {
 	}
 	check(t, twoNodes+"srun $SRUN_ARGS torchrun --nnodes=$(cat n) a.py", "which the script never sets", `[ "$BATCH_VALUE" = "$SLURM_JOB_NUM_NODES" ] ||`)
 	check(t, twoNodes+`srun bash -c 'torchrun --nnodes=2 --nproc-per-node=$SLURM_GPUS_ON_NODE --rdzv_conf=is_host=$(((SLURM_NODEID)) && echo 0 || echo 1) a.py'`,
-		"command: [python, a.py]\n", "!procsPerNode")
+		`exec python a.py "$@"`, "!procsPerNode")
 	check(t, twoNodes+"srun --gres=gpu:$TYPE:$SLURM_GPUS_ON_NODE torchrun --nnodes=2 a.py", "launch:")
 	check(t, "#SBATCH -n8\ntorchrun --standalone a.py", "  nodes: 1\n  ntasks: 8\n", "now asks for one node")
 	for _, devices := range []string{"${CUDA_VISIBLE_DEVICES//,/ }", `$(echo "$CUDA_VISIBLE_DEVICES" | tr ',' ' ')`, `$(nvidia-smi -L | grep -o 'MIG-[^)]*')`} {
@@ -228,7 +243,7 @@ func TestLifts(t *testing.T) {
 			"      d=$CUDA_VISIBLE_DEVICES\n      exec python a.py $d\n    runner: perDevice\n")
 	}
 	check(t, "for d in ${CUDA_VISIBLE_DEVICES//,/ }; do\nMY_CUDA_VISIBLE_DEVICES=$d CUDA_VISIBLE_DEVICES=$d a SLURM_GPUS=$SLURM_GPUS ${SLURM_GPUS_ON_NODE} $((SLURM_GPUS)) &\ndone; wait",
-		"MY_CUDA_VISIBLE_DEVICES=$d  exec a SLURM_GPUS=$BATCH_SLURM_GPUS ${BATCH_SLURM_GPUS_ON_NODE} $((BATCH_SLURM_GPUS))\n")
+		"MY_CUDA_VISIBLE_DEVICES=$d  exec a SLURM_GPUS=$BATCH_SLURM_GPUS ${BATCH_SLURM_GPUS_ON_NODE} $((BATCH_SLURM_GPUS))")
 	check(t, "CUDA_VISIBLE_DEVICES=1\ntorchrun a.py", `export CUDA_VISIBLE_DEVICES="$BATCH_CUDA_VISIBLE_DEVICES"`)
 }
 
@@ -287,10 +302,10 @@ func TestArgumentsReachTheWorkersThroughBash(t *testing.T) {
 	const passes, shifts = `launch train -- "$@"`, "set -e\nshift\n"
 	const devices = "for d in ${CUDA_VISIBLE_DEVICES//,/ }; do CUDA_VISIBLE_DEVICES=$d a $1 & done; wait\n"
 	for script, wants := range map[string][]string{
-		`torchrun a.py "$@"`:                               {"[python, a.py]", "!launch train"},
-		`torchrun a.py "$@" | tee log`:                     {"[python, a.py]", passes + " | tee log"},
+		`torchrun a.py "$@"`:                               {`python a.py "$@"`, "!launch train"},
+		`torchrun a.py "$@" | tee log`:                     {`python a.py "$@"`, passes + " | tee log"},
 		`torchrun a.py $@ --last >log`:                     {"a.py $@ --last", passes + " >log"},
-		`if true; then torchrun a.py "$@"; fi`:             {"[python, a.py]", passes + "; fi"},
+		`if true; then torchrun a.py "$@"; fi`:             {`python a.py "$@"`, passes + "; fi"},
 		`srun bash -c 'torchrun a.py "$@"' - "$@" || exit`: {passes + " || exit"},
 		shifts + "torchrun a.py \"$@\"\nrm x":              {"shift 1  #", passes + "\n  rm x"},
 		shifts + "torchrun a.py \"$@\"\nrm $1":             {"!shift 1", passes + "\n  rm $1"},
@@ -310,7 +325,7 @@ func TestScriptsThatRunInAContainer(t *testing.T) {
 		}
 		check(t, header+"python a.py", warned)
 		// The script's own srun shows that the container has one.
-		check(t, header+"srun torchrun a.py", warned, "command: [python, a.py]")
+		check(t, header+"srun torchrun a.py", warned, `exec python a.py "$@"`)
 	}
 }
 
@@ -334,7 +349,7 @@ func TestKeepsWhatItCannotProve(t *testing.T) {
 		twoNodes + "#SBATCH -n8\n" + run + "a.py":                                                        "exactly one torchrun",
 		twoNodes + "srun --gres=gpu:2 torchrun --nnodes=2 a.py":                                          "less than the job's GPUs",
 		twoNodes + "srun --export=NONE torchrun --nnodes=2 a.py":                                         "--export has no counterpart",
-		twoNodes + "srun --container-image=x torchrun --nnodes=2 a.py":                                   "starts a container",
+		twoNodes + "srun --container=x torchrun --nnodes=2 a.py":                                         "starts a container",
 		twoNodes + "srun apptainer exec -e x torchrun --nnodes=2 a.py":                                   "not known to be safe with -e",
 		twoNodes + "srun nsys profile torchrun --nnodes=2 a.py":                                          "through nsys",
 		twoNodes + run + "--standalone a.py":                                                             "trains alone",
@@ -408,7 +423,7 @@ func FuzzImport(f *testing.F) {
 		f.Add(e.script)
 	}
 	f.Fuzz(func(t *testing.T, script string) {
-		result, err := Import("train.sbatch", []byte(script))
+		result, err := Import("train.sbatch", []byte(script), Checkpoint{})
 		if err != nil {
 			if _, ok := errors.AsType[yamlfile.Problems](err); !ok {
 				t.Fatalf("an error without a place: %v", err)

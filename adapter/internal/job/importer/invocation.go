@@ -69,8 +69,8 @@ func (l *lifter) pass(name string, value word) error {
 	return err
 }
 
-// unwrap reads the command line up to torchrun's options. It returns the word that starts Python, and
-// whether the launcher is torch.distributed.launch.
+// unwrap reads the command line up to torchrun's options. It returns the word that starts Python, which is
+// nil for the torchrun on PATH, and whether the launcher is torch.distributed.launch.
 func (l *lifter) unwrap() (python word, legacy bool, err error) {
 	for err == nil {
 		written, w := l.args.take()
@@ -96,8 +96,9 @@ func (l *lifter) unwrap() (python word, legacy bool, err error) {
 			err = l.rereadText(slices.Concat(intersperse(l.args.rest)...), l.scope.inner("", func(string) bool { return true }), false)
 		case slices.Contains([]string{"uv", "poetry", "pixi", "apptainer", "singularity"}, name):
 			err = l.readWrapper(written, name)
-		case isLookUpOfTorchrun(w):
-			return word{{text: "python"}}, false, nil
+		case isLookUpOfTorchrun(w), shape == "torchrun":
+			maps.Copy(l.plumbing, w.variables())
+			return nil, false, nil
 		case name == "torchrun":
 			maps.Copy(l.plumbing, w.variables())
 			python, err = l.pythonBeside(w)
@@ -116,7 +117,6 @@ func (l *lifter) pythonBeside(torchrun word) (word, error) {
 	folder := torchrun.without(len("torchrun"))
 	python := append(slices.Clone(folder), piece{text: "python", quoted: true})
 	switch shape := folder.shape(); {
-	case shape == "":
 	case !pattern(`(^|/)bin/$|\x00/$`).MatchString(shape), pattern(`\.local/bin/$|^(/usr(/local)?)?/bin/$`).MatchString(shape),
 		pattern(`USER_?BASE|user-base|^(\$\{?HOME\}?|~[\w.-]+)(/bin)?/$`).MatchString(folder.String()):
 		return nil, l.refuse("%s is not in an environment's bin folder, so the Python that it starts is not known", torchrun)

@@ -21,6 +21,12 @@ type job struct {
 	enter string               // bash that stands in for workdir
 	notes notes
 
+	programs []program
+	wanted   Checkpoint // what the user has said
+	// searched says that the script's own search has become the checkpoint section. lacksResumeFlag says that no
+	// place was found for the flag that the user gave.
+	searched, lacksResumeFlag bool
+
 	heading                 []string
 	name, blank             string
 	sbatch                  []directive // with resources
@@ -31,7 +37,10 @@ type job struct {
 	setup, teardown         string
 	command                 command
 	launch                  *launch
+	container               *container
+	checkpoint              Checkpoint
 	signal                  *signal
+	keepsRequeue            bool
 	maxJobs, retries        int // 0: the default
 }
 
@@ -41,15 +50,14 @@ type command struct {
 }
 
 type launch struct {
-	comments   []string
-	command    command
-	procs      string
-	runner     string
-	srun       []string
-	checkpoint checkpoint
+	comments []string
+	command  command
+	procs    string
+	runner   string
+	srun     []string
+	// takesResumeFlag says that an argument which the launcher adds reaches the program, as an option.
+	takesResumeFlag bool
 }
-
-type checkpoint struct{ root, framework, pattern, complete, resumeFlag string }
 
 type signal struct{ name, grace string }
 
@@ -100,18 +108,31 @@ func (j *job) yaml() string {
 		}
 	}
 	w.text(0, "setup", j.setup)
-	w.launch(j.launch)
+	w.container(j.container)
+	if j.launch != nil {
+		w.launch(j.launch)
+		w.checkpoint(1, j.checkpoint)
+	}
 	w.command(0, j.command)
+	if j.launch == nil {
+		w.checkpoint(0, j.checkpoint)
+	}
 	w.text(0, "teardown", j.teardown)
 	if j.signal != nil {
 		w.line(0, "signal:", w.take("signal"))
 		w.value(1, "name", j.signal.name, "")
 		w.value(1, "grace", j.signal.grace, "")
 	}
-	if j.maxJobs+j.retries > 0 {
+	if j.maxJobs+j.retries > 0 || j.keepsRequeue {
 		w.line(0, "recovery:", directive{})
 		w.number(1, "maxJobs", j.maxJobs, "requeue")
 		w.number(1, "retries", j.retries, "")
+	}
+	if j.keepsRequeue {
+		w.line(1, "continueOn: [preempted, node-lost]  # as Slurm's own requeue", directive{})
+	}
+	if j.checkpoint.isEmpty() {
+		w.comments(0, j.commentedCheckpoint())
 	}
 	// The comments of directives that have no key join the heading.
 	top := &writer{}
@@ -136,23 +157,12 @@ func sbatchItem(option plan.Option) string {
 }
 
 func (w *writer) launch(l *launch) {
-	if l == nil {
-		return
-	}
 	w.line(0, "launch:", directive{above: l.comments})
 	w.line(1, "train:", directive{})
 	w.command(2, l.command)
 	w.value(2, "procsPerNode", l.procs, "")
 	w.value(2, "runner", l.runner, "")
 	w.list(2, "srun", l.srun)
-	if c := l.checkpoint; c.root != "" {
-		w.line(1, "checkpoint:", directive{})
-		w.value(2, "root", c.root, "")
-		w.value(2, "framework", c.framework, "")
-		w.value(2, "pattern", c.pattern, "")
-		w.list(2, "complete", strings.Fields(c.complete))
-		w.value(2, "resumeFlag", c.resumeFlag, "")
-	}
 }
 
 func (w *writer) take(option string) directive {

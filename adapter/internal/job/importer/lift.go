@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"os"
 	"regexp"
@@ -65,7 +66,7 @@ func (l *lifter) keepWhole(node syntax.Node, why string) error {
 
 // lift splits the body around its launch, or, given a reason not to, only replaces the launch. An error
 // is a *problem or a *needsOneShell.
-func lift(s *source, j job, whole *problem) (*job, error) {
+func lift(s *source, j job, whole *problem) (_ *job, err error) {
 	if s.interpreter != "" {
 		return nil, problemf(1, "it is for %s, which still runs it", s.interpreter)
 	}
@@ -78,6 +79,7 @@ func lift(s *source, j job, whole *problem) (*job, error) {
 		removed: map[int]bool{}, added: map[int][]string{}, savedAs: map[string]string{}, made: names{}, needed: names{}, plumbing: names{},
 		forwarded: map[string]string{},
 	}
+	defer func() { l.unmarkNotes(err) }()
 	if l.oneShell = whole != nil; l.oneShell {
 		j.notes.add(whole.Line, kept, "the script stays in one piece in command, around 'launch train', since %s", whole.Text)
 	}
@@ -93,10 +95,13 @@ func lift(s *source, j job, whole *problem) (*job, error) {
 	if err := l.runSetup(); err != nil {
 		return nil, err
 	}
-	if call == nil {
-		err = l.liftDevices()
-	} else {
+	switch {
+	case call != nil:
 		err = l.liftTorchrun(call)
+	case j.wanted.isEmpty():
+		err = l.liftDevices()
+	default:
+		err = l.refuse("the loop starts a program for each device, and a checkpoint section is for one")
 	}
 	if d, inside := j.batchContainer(); err == nil && inside && l.step == nil {
 		return nil, problemf(d.Line, "--%s runs the script in a container, which may not have the srun that launch needs", d.Name)
@@ -120,6 +125,16 @@ func lift(s *source, j job, whole *problem) (*job, error) {
 	l.noteEnvironment()
 	l.warnOfSourcing()
 	return &j, nil
+}
+
+// unmarkNotes takes the markers out of the notes, and out of the reason not to lift.
+func (l *lifter) unmarkNotes(err error) {
+	for i := range l.job.notes {
+		l.job.notes[i].Text = l.unmark(l.job.notes[i].Text)
+	}
+	if why, ok := errors.AsType[*problem](err); ok {
+		why.Text = l.unmark(why.Text)
+	}
 }
 
 // split writes what stands before and after the launch.
@@ -346,7 +361,7 @@ func (l *lifter) liftTorchrun(call *syntax.CallExpr) error {
 	}
 	l.job.notes.add(l.line, lifted, "torchrun is now launch: dispatch starts the workers itself, and stops them all when one fails")
 	l.job.notes.add(l.line, changed, "in a worker, SLURM_PROCID, SLURM_LOCALID and SLURM_NTASKS now count workers, and NODE_RANK is the node's number")
-	if l.reread > 0 && strings.Contains(l.launch.command.bash, "$") {
+	if l.reread > 0 && slices.ContainsFunc(l.words, func(w word) bool { return strings.Contains(w.shape(), unknown) }) {
 		l.job.notes.add(l.line, changed, "bash no longer reads the values of variables a second time, which matters only if they hold quotes or $")
 	}
 	return nil

@@ -78,6 +78,7 @@ func (l *lifter) exportForWorkers() {
 	if file, err := parse(l.launch.command.bash); err == nil {
 		maps.Copy(read, mentioned(file))
 	}
+	delete(read, l.pythonVariable())
 	list := slices.DeleteFunc(read.sorted(), func(name string) bool {
 		return !pattern(`^`+identifier+`$`).MatchString(name) || differsPerWorker(name) || l.arrays[name] || pattern(`^(SLURM|DISPATCH)_`).MatchString(name)
 	})

@@ -215,25 +215,21 @@ func (l *lifter) convertSearch(s *search) (why string) {
 	if err != nil {
 		return "its folder is not known after setup"
 	}
-	l.launch.checkpoint = l.ruleFor(s, root, flag)
-	l.placeResume(at, flag)
+	l.job.checkpoint, l.job.searched = l.job.wanted.over(l.ruleFor(s, root, flag)), true
+	l.placeResume(at)
 	for _, i := range stmts {
 		l.removed[i] = true
 		maps.Copy(l.plumbing, mentioned(l.stmts[i]))
 	}
 	line := lineOf(l.stmts[s.stmt])
 	l.job.notes.add(line, lifted, "the search for a checkpoint, with its messages, is now checkpoint: each attempt resumes from the newest complete save, and a failed one is retried")
-	if c := l.launch.checkpoint; c.complete != "" {
+	c := l.job.checkpoint
+	if len(c.Complete) > 0 && len(l.job.wanted.Complete) == 0 {
 		l.job.notes.add(line, warning, "a save counts as complete when its files are whole and include %s; for Hugging Face's Trainer use framework: hf, and otherwise name in checkpoint.complete the file that is written last",
-			strings.Replace(c.complete, "*", "at least one", 1))
+			strings.Replace(c.Complete[0], "*", "at least one", 1))
 	}
-	if c := l.launch.checkpoint; strings.Contains(c.pattern, "{step}") && c.complete != "trainer_state.json" {
-		l.job.notes.add(line, warning, "only saves named %s count, where {step} is digits alone; if yours are named otherwise, change checkpoint.pattern, or the job starts from nothing", c.pattern)
-	}
-	if _, ok := l.job.own["no-requeue"]; ok && l.job.maxJobs == 0 {
-		l.job.maxJobs = 1
-	} else if l.job.maxJobs == 0 {
-		l.job.notes.add(line, changed, "with checkpoint, the work goes on in a new Slurm job after a time limit, preemption or a lost node; recovery.maxJobs: 1 turns that off")
+	if strings.Contains(c.Pattern, "{step}") && !slices.Contains(c.Complete, "trainer_state.json") {
+		l.job.notes.add(line, warning, "only saves named %s count, where {step} is digits alone; if yours are named otherwise, change checkpoint.pattern, or the job starts from nothing", c.Pattern)
 	}
 	return ""
 }
@@ -274,38 +270,33 @@ func (l *lifter) rootMayChange(s *search) bool {
 }
 
 // ruleFor chooses the strictest rule for a complete save that the script gives evidence for.
-func (l *lifter) ruleFor(s *search, root, flag string) checkpoint {
-	c := checkpoint{root: root, framework: "generic", pattern: s.pattern, resumeFlag: flag}
+func (l *lifter) ruleFor(s *search, root, flag string) Checkpoint {
+	c := Checkpoint{Root: root, Framework: "generic", Pattern: s.pattern, ResumeFlag: flag}
 	trainerLike := s.pattern == "checkpoint-{step}" && strings.Contains(flag, "resume_from_checkpoint")
 	switch {
 	case trainerLike && strings.Contains(l.text, "--per_device_train_batch_size") && !strings.Contains(l.text, "save_only_model"):
-		c.framework, c.pattern = "hf", ""
+		c.Framework, c.Pattern = "hf", ""
 	case trainerLike:
-		c.complete = "trainer_state.json"
+		c.Complete = []string{"trainer_state.json"}
 	case !pattern(`\.(pt|pth|pth\.tar|ckpt|npz|safetensors)$`).MatchString(s.pattern):
-		c.complete = "*"
+		c.Complete = []string{"*"}
 	}
 	if s.byTime && !trainerLike {
 		// Nothing says that the names are numbered, and without {step} saves are ordered by time.
-		c.pattern = strings.Replace(c.pattern, "{step}", "*", 1)
+		c.Pattern = strings.Replace(c.Pattern, "{step}", "*", 1)
 	}
 	return c
 }
 
 // placeResume takes the resume arguments out of the command, for the launcher to add at its end. Where
 // they would not arrive there, or mean something else, the command reads DISPATCH_RESUME in their place.
-func (l *lifter) placeResume(at int, flag string) {
-	later := l.words[at+1:]
-	last := l.words[len(l.words)-1]
-	passes := l.isArguments(last.only()) && last[0].quoted && last.only().index == "@"
+func (l *lifter) placeResume(at int) {
+	later, passes := l.words[at+1:], l.passesArguments()
 	if (passes || !l.readsArguments) && !slices.ContainsFunc(later, func(w word) bool { return w.shape() == "--" }) &&
 		(len(later) == 0 || passes && len(later) == 1 || strings.HasPrefix(later[0].shape(), "-")) {
 		l.words = slices.Delete(l.words, at, at+1)
 		return
 	}
-	if !strings.HasSuffix(flag, "=") {
-		flag += " "
-	}
-	l.launch.checkpoint.resumeFlag = ""
-	l.words[at] = word{{text: "${DISPATCH_RESUME:+" + flag + `"$DISPATCH_RESUME"}`}}
+	l.words[at] = word{{text: resumeWords(l.job.checkpoint.ResumeFlag)}}
+	l.job.checkpoint.ResumeFlag = ""
 }

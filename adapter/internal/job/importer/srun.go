@@ -41,16 +41,17 @@ func (l *lifter) readSrun() error {
 	var moot []string
 	for l.args.atOption() || l.holdsMootOptions(l.args.peek().only()) {
 		if !l.args.atOption() {
-			written, _ := l.args.take()
+			written, resolved := l.args.take()
 			if r := written.only(); r != nil && r.saw[r.name] == nil {
 				l.job.notes.add(l.line, dropped, "srun's %s, which the script never sets; put what you passed in it in train.srun", written)
 			} else {
-				moot = append(moot, written.String())
+				moot = append(moot, l.mootIn(written, resolved.only())...)
 			}
 			continue
 		}
 		name, value, hasValue := l.srunOption()
-		if !hasValue && !among(srunMootSwitches, name) {
+		isSwitch := among(srunMootSwitches+" "+pyxisSwitches, name) && (name != "auto-resume" || !among("0 1", l.args.peek().shape()))
+		if !hasValue && !isSwitch {
 			_, value = l.args.take()
 		}
 		text, isLiteral := value.literal()
@@ -61,6 +62,12 @@ func (l *lifter) readSrun() error {
 			l.step.tasks = value
 		case name == "ntasks-per-node", name == "tasks-per-node":
 			l.step.tasksPerNode = value
+		case name == "auto-resume" && text != "0":
+			l.job.notes.add(l.line, dropped, "srun's --auto-resume: %s", withoutAutoResume)
+		case among(pyxisSwitches+" "+pyxisValued, name):
+			if err := l.readPyxis(name, value); err != nil {
+				return err
+			}
 		case among(srunMootSwitches, name), among(srunMootValued, name), name == "export" && text == "ALL":
 			moot = append(moot, "--"+name)
 		case among(srunBindings, name) && text != "none":
@@ -82,7 +89,19 @@ func (l *lifter) readSrun() error {
 	if moot != nil {
 		l.job.notes.add(l.line, dropped, "srun's %s, since the launcher starts, labels and stops the workers itself", strings.Join(moot, ", "))
 	}
-	return nil
+	return l.enterPyxis()
+}
+
+const withoutAutoResume = "SageMaker HyperPod no longer replaces a failed node and starts the step again; " +
+	"the work goes on in a new Slurm job, or on one of recovery.spareNodes"
+
+// mootIn returns what to call a variable's options among those that make no difference, having noted one that does.
+func (l *lifter) mootIn(variable word, r *ref) []string {
+	if slices.ContainsFunc(l.everAssigned[r.name], func(value word) bool { return pattern(`--auto-resume(=1|\s|$)`).MatchString(value.shape()) }) {
+		l.job.notes.add(l.line, dropped, "srun's %s, with its --auto-resume: %s", variable, withoutAutoResume)
+		return nil
+	}
+	return []string{variable.String()}
 }
 
 // holdsMootOptions reports whether every value that the script may give a variable is one that can go.

@@ -9,10 +9,21 @@ import (
 
 const (
 	torchrunRendezvous = "rdzv-backend rdzv-endpoint rdzv-id rdzv-conf node-rank master-addr master-port local-addr"
-	torchrunTuning     = "role tee redirects log-dir local-ranks-filter monitor-interval start-method numa-binding signals-to-handle shutdown-timeout"
+	torchrunOutput     = "role tee redirects log-dir local-ranks-filter"
+	torchrunTuning     = "monitor-interval start-method"
+	torchrunStopping   = "signals-to-handle shutdown-timeout"
 	torchrunSwitches   = "standalone module no-python use-env"
-	torchrunOthers     = "nnodes nproc-per-node max-restarts"
+	torchrunOthers     = "nnodes nproc-per-node max-restarts numa-binding"
 )
+
+// torchrunDropped says what takes the place of each kind of option that launch does without.
+var torchrunDropped = []struct{ options, note string }{
+	{torchrunRendezvous, ", since the launcher finds the first node and a free port itself"},
+	{torchrunOutput, ", which the launcher does not have; it labels each worker's output, for 'dispatch logs --rank N'"},
+	{torchrunTuning, ", since the launcher starts and watches the workers itself"},
+	{torchrunStopping, "; the key signal says how the workers are asked to stop, and how long they have"},
+	{"numa-binding", ": a worker is no longer bound to the CPUs near its GPU, and may be slower; to bind it, run it under numactl by $LOCAL_RANK"},
+}
 
 // torchrunOption returns the full name of an option, which Python's parser lets one shorten, or "".
 func torchrunOption(flag string) string {
@@ -20,7 +31,7 @@ func torchrunOption(flag string) string {
 	if long := map[string]string{"-m": "module", "-t": "tee", "-r": "redirects"}[flag]; long != "" {
 		return long
 	}
-	all := strings.Fields(torchrunRendezvous + " " + torchrunTuning + " " + torchrunSwitches + " " + torchrunOthers)
+	all := strings.Fields(strings.Join([]string{torchrunRendezvous, torchrunOutput, torchrunTuning, torchrunStopping, torchrunSwitches, torchrunOthers}, " "))
 	if matches := slices.DeleteFunc(all, func(full string) bool { return !strings.HasPrefix(full, name) }); len(matches) == 1 {
 		return matches[0]
 	}
@@ -30,7 +41,7 @@ func torchrunOption(flag string) string {
 // readTorchrun reads torchrun's options, and completes the words of the workers' command.
 func (l *lifter) readTorchrun(python word, legacy bool) error {
 	given := map[string]word{}
-	var rendezvous, tuning []string
+	var flags []string
 	for l.args.atOption() {
 		flag, value, hasValue := l.args.option()
 		name := torchrunOption(flag)
@@ -40,12 +51,9 @@ func (l *lifter) readTorchrun(python word, legacy bool) error {
 		if !hasValue && !among(torchrunSwitches, name) {
 			_, value = l.args.take()
 		}
-		given[name] = append(word{}, value...)
+		given[name], flags = append(word{}, value...), append(flags, flag)
 		if among(torchrunRendezvous, name) {
-			rendezvous = append(rendezvous, flag)
 			maps.Copy(l.plumbing, value.variables())
-		} else if among(torchrunTuning, name) {
-			tuning = append(tuning, flag)
 		}
 	}
 	if err := l.checkProgram(); err != nil {
@@ -56,7 +64,8 @@ func (l *lifter) readTorchrun(python word, legacy bool) error {
 	}
 	switch {
 	case legacy && given["use-env"] == nil:
-		return l.refuse("torch.distributed.launch adds an argument for the local rank, whose spelling depends on PyTorch's version")
+		return l.refuse("torch.distributed.launch gives each worker its local rank as an argument, which launch would not; " +
+			"if the program reads LOCAL_RANK, add --use-env and import again")
 	case given["standalone"] != nil && l.jobNodes() != "1":
 		return l.refuse("with --standalone, each of the job's nodes trains alone")
 	case pattern(`\bPET_[A-Z]|PYTHON_EXEC\b`).MatchString(l.text):
@@ -79,13 +88,16 @@ func (l *lifter) readTorchrun(python word, legacy bool) error {
 			l.job.notes.add(l.line, lifted, "--max-restarts is now recovery.retries")
 		}
 	}
-	if rendezvous != nil {
-		l.job.notes.add(l.line, dropped, "torchrun's %s, since the launcher finds the first node and a free port itself", strings.Join(rendezvous, ", "))
+	for _, kind := range torchrunDropped {
+		if own := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !among(kind.options, torchrunOption(flag)) }); len(own) > 0 {
+			l.job.notes.add(l.line, dropped, "torchrun's %s%s", strings.Join(own, ", "), kind.note)
+		}
 	}
-	if tuning != nil {
-		l.job.notes.add(l.line, dropped, "torchrun's %s, which the launcher does not have; it labels each worker's output, for 'dispatch logs --rank N'", strings.Join(tuning, ", "))
-	}
+	l.notePyxis(l.args.peek())
 	if given["no-python"] == nil {
+		if python == nil {
+			python = l.pythonOfTorchrun()
+		}
 		// The launcher sets PYTHONUNBUFFERED, which does what torchrun's -u did.
 		l.words = append(l.words, python)
 	}
@@ -95,6 +107,25 @@ func (l *lifter) readTorchrun(python word, legacy bool) error {
 	l.words = append(l.words, l.args.rest...)
 	return nil
 }
+
+// pythonOfTorchrun returns the interpreter of the torchrun on PATH, which need not be the python there. Only the workers'
+// shell can tell, from torchrun's first line. If that names no Python, as pyenv's does not, python is its counterpart.
+func (l *lifter) pythonOfTorchrun() word {
+	if len(l.words) > 0 { // a wrapper finds the program, with no shell behind it
+		l.job.notes.add(l.line, changed, "the workers run the python that %s finds, which is taken to be torchrun's", l.words[0])
+		return word{{text: "python"}}
+	}
+	name, lookUp := l.pythonVariable(), "type -p torchrun"
+	for _, assign := range l.assigns {
+		if strings.HasPrefix(assign, "PATH=") {
+			lookUp = assign + "; type -p torchrun"
+		}
+	}
+	l.lines = append(l.lines, name+`=$(sed -nE "1s/^#!(.*python[^/ ]*)( .*)?$/\1/p" "$(`+lookUp+`)") || true`)
+	return word{{text: "${" + name + ":-python}"}}
+}
+
+func (l *lifter) pythonVariable() string { return l.unusedName("TORCHRUN_PYTHON", "") }
 
 // checkProgram requires that what follows torchrun's options is the program, and not more of them.
 func (l *lifter) checkProgram() error {
@@ -166,14 +197,7 @@ func (l *lifter) takeProcesses(value word) (err error) {
 	case l.mayBeKeyword(value, names{}):
 		return l.refuse("--nproc-per-node=%s may be a word such as auto or gpu, and launch needs a number", value)
 	default:
-		// The name that the user gave the value reads better than one made up for its expression.
-		if r != nil && len(value[len(value)-1].via) > 0 {
-			via := value[len(value)-1].via
-			if named := l.named(via[len(via)-1]); named.resolveValue().only() == r {
-				value = named
-			}
-		}
-		l.launch.procs, err = l.template(value)
+		l.launch.procs, err = l.template(l.underOwnNames(value))
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 func (j *job) warnOfDifferences(s *source) {
 	text := strings.Join(slices.Concat([]string{j.setup, j.command.bash, j.teardown}, j.command.argv), "\n")
 	if j.launch != nil {
-		text += "\n" + j.launch.command.bash + "\n" + j.launch.checkpoint.root
+		text += "\n" + j.launch.command.bash + "\n" + j.checkpoint.Root
 	}
 	warn := func(expression, message string) {
 		if found := pattern(`(?m)^[^#\n]*?(` + expression + `)`).FindStringSubmatch(text); found != nil {
@@ -22,7 +22,7 @@ func (j *job) warnOfDifferences(s *source) {
 	}
 	warn(`\$0|\$\{0|BASH_SOURCE`, "$0 and BASH_SOURCE no longer name a copy of this script; where it submits or reads itself, give its path")
 	warn(`scontrol +show +job.*Command`, "Slurm's Command is now dispatch's script, so it does not lead to this one's folder; use $PWD")
-	warn(`scontrol +requeue`, "Slurm refuses to requeue dispatch's jobs; set recovery.maxJobs, and dispatch goes on in a new job after a time limit, preemption or a lost node")
+	warn(`scontrol +requeue`, "Slurm refuses to requeue dispatch's jobs, so this line now fails; the key recovery says when the work goes on in a new job")
 	warn(`SLURM_RESTART_COUNT`, "SLURM_RESTART_COUNT stays unset, since the work goes on in new Slurm jobs; DISPATCH_ATTEMPT differs for each start")
 	if export, _ := j.asked.Get("export"); export != "" && !strings.HasPrefix(strings.ToUpper(export), "ALL") && pattern(`\bsrun\b`).MatchString(s.text) {
 		j.notes.add(s.lineOf("srun"), changed, "in spite of --export=%s, srun's tasks now get all of the script's variables", export)
@@ -40,12 +40,11 @@ func (j *job) warnOfDifferences(s *source) {
 			}
 		}
 	}
-	checkpoints := j.launch != nil && j.launch.checkpoint.root != ""
-	if _, declined := j.own["no-requeue"]; j.maxJobs == 0 && !checkpoints && !declined {
-		j.notes.add(0, changed, "most sites requeue a job after preemption or a lost node without being asked, and this one now ends; set recovery.maxJobs if it should start again")
-	}
-	if j.maxJobs > 1 || j.maxJobs == 0 && checkpoints {
+	goesOn := j.maxJobs > 1 || j.maxJobs == 0 && !j.checkpoint.isEmpty()
+	if goesOn || j.keepsRequeue {
 		warn(`SLURM_JOB_?ID|SLURM_ARRAY_JOB_ID`, "the Slurm job id changes when the work goes on in a new job; in paths that must last, use $DISPATCH_UNIT")
+	}
+	if goesOn {
 		text, _, _ = strings.Cut(j.setup+j.command.bash, launchLine)
 		warn(`\brm +-\w*[rR]`, "this runs again in each new Slurm job, so it must not remove the saves that the job goes on from")
 	}

@@ -133,6 +133,21 @@ func (l *lifter) template(w word) (string, error) {
 	return text.String(), nil
 }
 
+// underOwnNames returns the word with the variable that the user gave each value, which reads better than a name that is
+// made up for its expression.
+func (l *lifter) underOwnNames(w word) word {
+	w = slices.Clone(w)
+	for i, p := range w {
+		if p.ref == nil || len(p.via) == 0 {
+			continue
+		}
+		if named := l.named(p.via[len(p.via)-1]); named.resolveValue().only() == p.ref {
+			w[i] = named[0]
+		}
+	}
+	return w
+}
+
 // perTask returns text that each node's shell read, for each worker's shell to read.
 func (l *lifter) perTask(text string, node syntax.Node) (string, error) {
 	for _, name := range expanded(node).sorted() {
@@ -281,10 +296,19 @@ func (l *lifter) renderShell(s shell, more ...string) (string, error) {
 	return strings.Join(append(slices.Clone(s.lines), strings.Join(lines, " \\\n  ")), "\n") + "\n", nil
 }
 
+// passesArguments reports whether the workers' command ends with the script's "$@".
+func (l *lifter) passesArguments() bool {
+	if len(l.words) == 0 {
+		return false
+	}
+	last := l.words[len(l.words)-1]
+	return l.isArguments(last.only()) && last[0].quoted && last.only().index == "@"
+}
+
 // asArgv returns the workers' command as a list, if it needs no shell.
 func (l *lifter) asArgv() (argv []string) {
 	words := l.words
-	passes := len(words) > 0 && l.isArguments(words[len(words)-1].only()) && l.shifts == 0 && words[len(words)-1][0].quoted && words[len(words)-1].only().index == "@"
+	passes := l.passesArguments() && l.shifts == 0
 	if passes {
 		words = words[:len(words)-1]
 	}
@@ -305,17 +329,26 @@ func (l *lifter) asArgv() (argv []string) {
 
 // workerCommand returns train.command.
 func (l *lifter) workerCommand() (command, error) {
+	if err := l.takeWantedCheckpoint(); err != nil {
+		return command{}, err
+	}
 	if argv := l.asArgv(); argv != nil {
 		return command{argv: argv}, nil
 	}
+	// As a list does, the text takes the arguments of a resumeFlag, also of one that the user adds later.
 	var more []string
-	if l.launch.checkpoint.resumeFlag != "" && !l.readsArguments {
+	if !l.readsArguments {
 		more = []string{`"$@"`}
 	}
 	text, err := l.renderShell(l.shell, more...)
 	if err == nil && l.outside != nil {
 		l.onNode = drift{} // the container's own command line is read before all that
-		text, err = l.renderShell(*l.outside, "bash", "-ec", templates.Word("\n"+l.restoreArrays()+text), "bash", `"$@"`)
+		// Where the inner shell would drop the arguments, a "$@" out here would only hide that from validate.
+		more = []string{"bash", "-ec", templates.Word("\n" + l.restoreArrays() + text)}
+		if l.usesArguments || !l.readsArguments {
+			more = append(more, "bash", `"$@"`)
+		}
+		text, err = l.renderShell(*l.outside, more...)
 	}
 	return command{bash: l.workerPreamble() + text}, err
 }
