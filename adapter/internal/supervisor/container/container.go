@@ -57,6 +57,10 @@ func Wrap(request Request) (wrapping Wrapping, err error) {
 	if request.Mounts, err = values.Argv(request.Mounts); err != nil {
 		return wrapping, fmt.Errorf("container.mounts: %w", err)
 	}
+	if request.Runtime == "pyxis" {
+		// A variable may hold a list as Pyxis takes it, and no path of Pyxis's can have a comma.
+		request.Mounts = strings.FieldsFunc(strings.Join(request.Mounts, ","), func(r rune) bool { return r == ',' })
+	}
 	mounts, err := request.mounts()
 	if err != nil {
 		return wrapping, fmt.Errorf("container.mounts: %w", err)

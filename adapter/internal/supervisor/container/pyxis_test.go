@@ -45,3 +45,13 @@ func TestAContainerIsNamedWhereTheSiteRemovesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAVariableMayHoldSeveralMounts(t *testing.T) {
+	r := Request{Binary: "/bin/dispatch"}
+	r.Image, r.Runtime, r.Mounts = "ubuntu", "pyxis", []string{"{{env.MOUNTS}}"}
+	r.Session.Dir, r.Session.Env = "/work", []string{"MOUNTS=/a:/b:ro,/c"}
+	wrapping, err := Wrap(r)
+	if got := strings.Join(wrapping.Srun, " "); err != nil || !strings.Contains(got, "/a:/b:ro,") || !strings.Contains(got, ",/c:/c,") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
