@@ -177,7 +177,9 @@ func (a *Agent) obey(order wire.Down) {
 		clear(a.seen) // no worker was there to get those
 		a.Crew.Start(*order.Start)
 	case order.Stop != nil && (a.state == running || a.state == stopping):
-		if a.stop(expectTime); !order.Stop.Expect {
+		if a.stop(expectTime); order.Stop.Later {
+			a.signalAt = nil
+		} else if !order.Stop.Expect {
 			a.save()
 		}
 	case order.Dump && a.state == running:

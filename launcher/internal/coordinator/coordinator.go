@@ -297,9 +297,8 @@ func (c *coordinator) interrupt(order link.Order, delivered syscall.Signal) {
 	case c.phase == saving:
 		c.enter(saving, order.Grace)
 	case c.phase < saving:
-		c.broadcast(wire.Down{Stop: &wire.Stop{Expect: order.Delivered && c.signalsAll && c.Signal == delivered}})
-		c.enter(saving, order.Grace)
 		c.Note(fmt.Sprintf("stopping: the workers get SIG%s and up to %v to save", c.Config.Signal.Name, order.Grace.Round(time.Second/10)))
+		c.askForSave(wire.Stop{Expect: order.Delivered && c.signalsAll && c.Signal == delivered}, order.Grace)
 	}
 }
 

@@ -21,8 +21,7 @@ func (c *coordinator) evacuate(why string) {
 		return
 	}
 	c.evidence.evacuated = true
-	c.broadcast(wire.Down{Stop: &wire.Stop{}})
-	c.enter(saving, grace)
+	c.askForSave(wire.Stop{}, grace)
 	c.Note(fmt.Sprintf("%s; the workers get SIG%s and up to %v to save", why, c.Config.Signal.Name, grace.Round(time.Second/10)))
 }
 

@@ -1,9 +1,11 @@
 package coordinator
 
 import (
+	"context"
 	"time"
 
 	"dispatch-slurm/launcher/checkpoint"
+	"dispatch-slurm/launcher/internal/wire"
 )
 
 // saves does the coordinator's work on the checkpoint root, off its goroutine. Without a store it does nothing.
@@ -14,10 +16,12 @@ type saves struct {
 	// stop is nil until the workers start.
 	stop     chan struct{}
 	finished bool
+	// giveUpWaiting ends the wait of askForSave, if there is one.
+	giveUpWaiting func()
 }
 
 func (c *coordinator) openSaves() (s *saves, err error) {
-	s = &saves{c: c}
+	s = &saves{c: c, giveUpWaiting: func() {}}
 	if c.Config.Checkpoint != nil {
 		if s.store, err = checkpoint.Open(*c.Config.Checkpoint); err == nil {
 			s.store.SetAuthor(c.Author)
@@ -45,8 +49,30 @@ func (s *saves) watch() {
 	}()
 }
 
+// askForSave begins the grace. The workers get the save signal when they are not in the middle of a save, which it
+// would tear in a program that has no handler. The scheduler's own signal cannot be held back.
+func (c *coordinator) askForSave(stop wire.Stop, grace time.Duration) {
+	c.enter(saving, grace)
+	if stop.Expect || c.saves.stop == nil {
+		c.broadcast(wire.Down{Stop: &stop})
+		return
+	}
+	c.broadcast(wire.Down{Stop: &wire.Stop{Later: true}})
+	ctx, cancel := context.WithCancel(context.Background())
+	c.saves.giveUpWaiting = cancel
+	go func(watcher *checkpoint.Watcher) {
+		watcher.AwaitSave(ctx, grace, func(note string) { c.post(func() { c.Note(note) }) })
+		c.post(func() {
+			if c.phase == saving {
+				c.broadcast(wire.Down{Stop: &stop})
+			}
+		})
+	}(c.saves.watcher)
+}
+
 // finish asks for the last poll, and returns the test for its end.
 func (s *saves) finish() (done func() bool) {
+	s.giveUpWaiting()
 	if s.stop != nil {
 		close(s.stop)
 	}

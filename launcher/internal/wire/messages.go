@@ -90,6 +90,8 @@ type Start struct {
 type Stop struct {
 	// Expect says that the scheduler is probably sending that signal to the workers itself.
 	Expect bool
+	// Later begins the grace, and leaves the signal to another Stop.
+	Later bool
 }
 
 // Exit is the end of one worker.

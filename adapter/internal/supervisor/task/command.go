@@ -71,17 +71,23 @@ func newWatched(b *base) watched {
 
 func (w watched) Forward(signal syscall.Signal) { w.mark.Signal(signal) }
 
-// signalBatchStep gives the save signal to the programs that run outside srun.
+// signalBatchStep gives the save signal to the programs that run outside srun. It comes before the signal to the
+// steps, and first waits for a save in progress.
 func (w watched) signalBatchStep(stop Stop) {
+	w.saves.awaitSave(stop)
 	name := w.Work.Signal.Name
-	// When it ends a job, Slurm sends TERM to the batch step's children too, except under proctrack/cgroup.
-	slurmHasSentIt := name == "TERM" && stop.JobEnding && w.Site.Proctrack != "cgroup"
-	if stop.Training || stop.Forwarded || slurmHasSentIt {
+	if stop.Training || stop.Forwarded || w.slurmHasSignalled(stop) {
 		return
 	}
 	for _, script := range w.mark.Signal(unix.SignalNum("SIG" + name)) {
 		w.Log.Printf("%s has no trap for SIG%s, so any lines after its program will run; to stop it there, give it: trap 'exit 75' %[2]s", script, name)
 	}
+}
+
+// slurmHasSignalled reports whether the batch step's programs have had the save signal from Slurm. When it ends a job,
+// it sends TERM to them too, except under proctrack/cgroup.
+func (b *base) slurmHasSignalled(stop Stop) bool {
+	return b.Work.Signal.Name == "TERM" && stop.JobEnding && b.Site.Proctrack != "cgroup"
 }
 
 // stepsNeedSignal reports whether srun's tasks get the save signal from here, and not from Slurm.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -31,6 +32,8 @@ type saves struct {
 	stop    func()
 	// finish makes the last poll, for which nothing of the attempt may be alive.
 	finish func()
+	// watcher is nil until the command starts.
+	watcher atomic.Pointer[checkpoint.Watcher]
 }
 
 // resumption is what a program is told about the save to resume from.
@@ -78,6 +81,15 @@ func (s *saves) begin() (resumption, *record.Ending) {
 	return resumption{env: slices.Concat(store.Environment(), []string{resolution.Variable()}), args: resolution.Args}, nil
 }
 
+// awaitSave waits for a save in progress, which the save signal would tear in a program that has no handler.
+func (s *saves) awaitSave(stop Stop) {
+	watcher := s.watcher.Load()
+	if watcher == nil || stop.Forwarded || s.slurmHasSignalled(stop) {
+		return
+	}
+	watcher.AwaitSave(s.ctx, stop.Grace, func(note string) { s.Log.Printf("%s", note) })
+}
+
 var errStopped = errors.New("the attempt was stopped while its checkpoint was being chosen")
 
 // resolve does not wait for a root that hangs once the attempt has been told to stop.
@@ -104,6 +116,7 @@ func (s *saves) resolve(store *checkpoint.Store) (checkpoint.Resolution, *checkp
 }
 
 func (s *saves) watch(watcher *checkpoint.Watcher) {
+	s.watcher.Store(watcher)
 	last, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
