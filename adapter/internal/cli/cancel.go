@@ -19,7 +19,7 @@ func cancelCommand() *cli.Command {
 Examples:
    dispatch cancel llama-sft
    dispatch cancel llama-sft --point 3 --point 7`,
-		Flags: append(unitFlags(), &cli.BoolFlag{Name: "json", Usage: "print the run as status --json does"}),
+		Flags: append(unitFlags(), runJSONFlag()),
 		Action: func(c *cli.Context) error {
 			name, err := runName(c, true)
 			if err != nil {

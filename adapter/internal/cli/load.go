@@ -16,7 +16,7 @@ import (
 // jobFlags returns the flags of every command that reads a job file.
 func jobFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "set", Usage: "change a key of the job file, as `PATH=VALUE`", KeepSpace: true},
+		setFlag(),
 		&cli.StringFlag{Name: "profile", Usage: "use the profile `NAME` of ~/.config/dispatch/config.yaml", EnvVars: []string{"DISPATCH_PROFILE"}},
 	}
 }

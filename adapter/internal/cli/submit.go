@@ -11,6 +11,7 @@ import (
 	"dispatch-slurm/adapter/internal/cli/logs"
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/steer"
 	"dispatch-slurm/adapter/internal/run/submit"
 )
 
@@ -62,16 +63,21 @@ func retryCommand() *cli.Command {
 
 Examples:
    dispatch retry llama-sft
-   dispatch retry llama-sft --stage train --point 3 --wait`,
-		Flags: append(unitFlags(), attachFlags()...),
+   dispatch retry llama-sft --stage train --point 3 --wait
+   dispatch retry llama-sft --point 3 --set resources.mem=120G`,
+		Flags: append(append(unitFlags(), setFlag()), attachFlags()...),
 		Action: func(c *cli.Context) error {
+			if c.IsSet("set") {
+				once(c, "stage", "point")
+				return steerRun(c, steer.Command.Retry)
+			}
 			run, selection, err := findRun(c, true)
 			if err != nil {
 				return err
 			}
 			ctx, stop := interruptible(c)
 			defer stop()
-			if err := submit.Retry(ctx, run, selection, notef); err != nil {
+			if err := submit.Retry(ctx, run, selection, notef, nil); err != nil {
 				return err
 			}
 			return attach(ctx, c, run)

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"os"
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -18,6 +21,9 @@ func superviseCommand() *cli.Command {
 			work, rest, err := script.Read(c.Args().Slice())
 			if err != nil {
 				return exit.With(exit.Usage, err)
+			}
+			if slices.Contains(rest, script.PrintWork) {
+				return script.Print(os.Stdout, work)
 			}
 			code, err := supervisor.Supervise(work, rest)
 			if err != nil {

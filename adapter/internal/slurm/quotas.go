@@ -132,3 +132,6 @@ func (q Quotas) SubmitLimit(account, qos, partition string, rules Rules) (Submit
 	}
 	return SubmitLimit{}, false
 }
+
+// AtSubmitLimit reports that sbatch has refused a job for the number that its user has in the queue.
+func AtSubmitLimit(err error) bool { return refused(err, "MaxSubmit", "GrpSubmit") }

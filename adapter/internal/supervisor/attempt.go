@@ -49,7 +49,9 @@ type attempt struct {
 	exit   *recovery.Exit
 	exited time.Time
 	hung   bool
-	signal recovery.Sighting
+	// restarting says that it has been told to stop for dispatch restart.
+	restarting bool
+	signal     recovery.Sighting
 }
 
 type heldSignal struct {
@@ -297,13 +299,14 @@ func (l *loop) evidence() recovery.Evidence {
 	return recovery.Evidence{
 		Work: l.work, Now: now, SlurmJob: l.job.SlurmJob, BatchNode: l.job.Nodes[0], Nodes: a.Brief.Nodes,
 		Exit: *cmp.Or(a.exit, &recovery.Exit{}), Result: a.launchers.result, Hung: a.hung, Lost: l.lostNodes(), Signal: a.signal,
-		Training: l.lastAttempt().Training, JobEnding: l.job.Ending, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
+		Training: l.lastAttempt().Training, JobEnding: l.job.Ending, Restarting: a.restarting, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
 	}
 }
 
 func (l *loop) recordVerdict(verdict recovery.Verdict) {
 	a, recorded := l.attempt, l.lastAttempt()
 	recorded.Ending, recorded.Step, recorded.Node, recorded.Rank = verdict.Ending, a.exit.Step, verdict.Node, verdict.Rank
+	recorded.Restarted = a.restarting && verdict.Ending.Reason != record.Succeeded
 	recorded.Signature = recovery.Signature(verdict.Ending)
 	if result := a.launchers.result; result != nil {
 		recorded.FailedAlone = result.Alone && verdict.Node == result.Node

@@ -28,6 +28,9 @@ func (r *realSlurm) Needs(ctx context.Context) (needs, error) {
 	found := needs{skip: verdict.Skip, jobs: liveJobs(verdict.Waiting)}
 	for _, unit := range slices.Backward(verdict.Waiting) {
 		found.waitingFor, found.damage = unit.ID, cmp.Or(unit.Damage, found.damage)
+		if unit.State == status.Paused {
+			found.paused = unit.ID
+		}
 	}
 	return found, err
 }

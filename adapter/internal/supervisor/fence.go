@@ -87,6 +87,7 @@ func (l *loop) diskSeen(e event.DiskSeen) {
 		l.end(e.Cancelled)
 		l.stopAt(time.Now().Add(markerDelay), recovery.StopOrder{Grace: l.own.AfterTerm().Grace})
 	}
+	l.steered(e)
 	l.requested(e.Requests)
 }
 

@@ -21,6 +21,7 @@ const (
 	checking                 // is any work due?
 	fencing                  // waiting until no worker of an earlier job can be alive
 	settingUp                // setup and nodeSetup
+	reloading                // dispatch restart: the unit's new values and code are being fetched
 	starting                 // an attempt is being opened
 	running                  // its command runs
 	stopping                 // its command has been told to save and stop
@@ -57,7 +58,8 @@ type loop struct {
 	attempt  *attempt // nil between attempts
 	lost     []string // nodes that the watchers have given up on
 	// heard are the user's requests that have been seen.
-	heard []record.Request
+	heard    []record.Request
+	steering steering
 
 	decision recovery.Decision
 	// final is the unit's outcome, or nil if a later job goes on.
@@ -68,6 +70,7 @@ type loop struct {
 
 func newLoop(job record.Job, events <-chan event.Event, w *world) *loop {
 	l := &loop{world: w, job: job, waiter: waiter{events: events}, requeue: requeue{allowed: w.own.Requeueable}}
+	l.steering.workFrom = job.Change
 	l.shutdown.begun, l.shutdown.begin = context.WithCancel(w.ctx)
 	return l
 }
@@ -76,7 +79,7 @@ func newLoop(job record.Job, events <-chan event.Event, w *world) *loop {
 func (l *loop) run() (int, error) {
 	phases := [...]func() phase{
 		waking: l.wake, checking: l.check, fencing: l.awaitEarlierWorkers, settingUp: l.setUp,
-		starting: l.startAttempt, running: l.serveAttempt, confirming: l.confirmAttempt, deciding: l.decide,
+		reloading: l.reload, starting: l.startAttempt, running: l.serveAttempt, confirming: l.confirmAttempt, deciding: l.decide,
 		handingOver: l.handOver, tearingDown: l.tearDown, leaving: l.leave,
 	}
 	for l.phase != ended {
@@ -103,6 +106,12 @@ func (l *loop) await(done func() bool) {
 			l.standbyQueued(e)
 		case event.StandbyCancelled:
 			l.standbyCancelled(e)
+		case event.StandbyAmended:
+			l.standbyAmended(e)
+		case event.PolicyRead:
+			l.policyRead(e)
+		case event.CodeSeen:
+			l.codeSeen(e)
 		case event.RequeueSet:
 			l.requeueSet(e)
 		case event.NodeLost:
@@ -174,7 +183,7 @@ func (l *loop) wake() phase {
 // check finds out whether work is due. If not, the unit has ended, or a later job takes over.
 func (l *loop) check() phase {
 	l.startPolling()
-	due := l.predecessorLeftWork() && l.needsAreMet() && !l.markedCancelled()
+	due := l.predecessorLeftWork() && l.needsAreMet() && !l.markedStopped() && !l.passOnIfOutdated()
 	if due {
 		return fencing
 	}
@@ -189,6 +198,7 @@ func (l *loop) awaitEarlierWorkers() phase {
 	l.job.Worked, l.job.Phase = true, "setup"
 	l.commit(diskPatience) // without this record, the next job would not wait for this one's workers
 	l.standby.wanted = recovery.NeedsStandby(l.work.Recovery, l.history())
+	l.standby.retryAt = time.Now().Add(l.jitter(l.pace))
 	l.fence.lease = watch.NewLease(l.work.Recovery.Lease, time.Now())
 	jobEnding := l.shutdown.begun.Done()
 	l.do(func(w *world) { w.nodes.Occupy(w.ctx, jobEnding) })
@@ -213,11 +223,19 @@ func (l *loop) setUp() phase {
 	for delay := patience / 12; ; delay *= 3 {
 		failure := l.setUpOnce()
 		if failure == nil {
+			l.steering.restarted = false
 			return starting
 		}
 		// If Slurm is ending the job, it is that which made setup fail.
 		if l.consult(); l.isEnding() {
 			return deciding
+		}
+		if l.steering.restarted {
+			l.logf("%s; holding the allocation for %s, for another 'dispatch restart'", failure.Message, recovery.HoldTime)
+			if l.holdForRestart() {
+				return reloading
+			}
+			passedBefore = false
 		}
 		if failure.Reason != record.SetupFailed || !passedBefore || time.Since(began) >= patience {
 			l.end(failure)
@@ -236,6 +254,9 @@ func (l *loop) startAttempt() phase {
 	offset, known := callWithin(l, diskDelay, l.disk.OutputSize)
 	if l.isEnding() {
 		return deciding
+	}
+	if l.steering.restartIsDue() {
+		return reloading
 	}
 	a := l.newAttempt(offset, known)
 	ctx, description := a.ctx, a.Attempt
@@ -296,6 +317,9 @@ func (l *loop) confirmAttempt() phase {
 // decide asks package recovery what follows.
 func (l *loop) decide() phase {
 	l.awaitReasonForTerm()
+	if l.steering.restartIsDue() && !l.isEnding() && len(l.job.Attempts) > 0 && l.lastAttempt().Ending.Reason != record.Succeeded {
+		l.lastAttempt().Restarted = true
+	}
 	l.decision = recovery.Decide(l.work.Recovery, l.history())
 	if len(l.job.Attempts) > 0 {
 		l.lastAttempt().Decision, l.lastAttempt().GivenUpNode = l.decision.Why, l.decision.GiveUpNode
@@ -307,8 +331,15 @@ func (l *loop) decide() phase {
 	if l.decision.Action != recovery.Restart {
 		return handingOver
 	}
-	if l.decision.Delay > 0 && l.pause(l.decision.Delay) {
+	if l.decision.Hold {
+		l.holdForRestart()
+		l.lastAttempt().Held = true
 		l.consult() // the controller may have gone meanwhile
+		return deciding
+	}
+	if l.decision.Delay > 0 {
+		l.awaitWithin(l.decision.Delay, func() bool { return l.isEnding() || l.steering.restartIsDue() })
+		l.consult()
 	}
 	l.awaitController()
 	return starting
@@ -322,6 +353,8 @@ func (l *loop) handOver() phase {
 	// Slurm will say why it is ending this job. The standby, or else status, acts on that.
 	case l.decision.Cause.Reason == record.Unknown || l.fence.superseded:
 		l.decision.Action = recovery.NextJob
+	case l.decision.Action == recovery.NextJob && l.steering.paused && !l.fence.markerSeen:
+		l.decision = recovery.Decision{Cause: *recovery.Pause(time.Now())}
 	case l.decision.Action == recovery.NextJob:
 		l.decision = l.secureStandby(l.decision)
 	}
@@ -370,6 +403,8 @@ func (l *loop) leave() phase {
 	l.tellOfEnd(final)
 	if final != nil && final.Reason == record.Succeeded {
 		l.logf("%s succeeded", l.unitID)
+	} else if final != nil && final.Reason == record.Paused {
+		l.logf("%s is paused; 'dispatch resume %s' goes on", l.unitID, l.runID)
 	} else if final != nil {
 		l.logf("%s ended (%s): %s", l.unitID, final.Reason, final.Message)
 	}
@@ -386,7 +421,7 @@ func (l *loop) exitCode() int {
 	switch final := l.final; {
 	case final == nil && l.job.Worked:
 		return exit.Interrupted
-	case final == nil || final.Reason == record.Succeeded || final.Reason == record.Skipped:
+	case final == nil || final.Reason == record.Succeeded || final.Reason == record.Skipped || final.Reason == record.Paused:
 		return 0
 	case final.ExitCode == nil:
 		return exit.Failure

@@ -28,7 +28,7 @@ type realDisk struct {
 func (r *realDisk) Retried() bool {
 	rounds, _ := r.run.Rounds() // if they cannot be read, this job's turn settles it
 	return slices.ContainsFunc(rounds, func(round *record.Round) bool {
-		return round.Number > r.turn.Round && round.Submission(r.key) != nil
+		return round.Number > r.turn.Round && round.Error == "" && round.Submission(r.key) != nil
 	})
 }
 
@@ -61,7 +61,9 @@ func (r *realDisk) Write(job record.Job, awaited bool) error {
 
 func (r *realDisk) Look() (seen event.DiskSeen) {
 	seen.Turns, seen.Requests, _ = r.run.TurnsAndRequests(r.key, r.turn) // a list without this job's turn counts for nothing
-	if r.run.Cancelled(r.turn.Round, r.key) {
+	seen.Change, _ = r.run.LatestChange()                                // the next look tries again
+	var cancelled bool
+	if cancelled, seen.Paused = r.run.Marked(r.turn.Round, r.key); cancelled {
 		round, _ := r.run.Round(r.turn.Round) // it only chooses the words
 		seen.Cancelled = status.CancelledIn(round, time.Now())
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -72,7 +73,7 @@ func (r *realSlurm) requeueIfPreempted(ctx context.Context) error {
 // requeueSettings make the requeued job like a standby. Slurm would keep a time limit or memory that has been lowered.
 func (r *realSlurm) requeueSettings(ctx context.Context, order requeueOrder) []string {
 	var settings []string
-	next := r.next()
+	next, _ := r.changedNext(ctx)
 	if next.Submission.Exclude = next.Sparing(ctx, r.client, r.withRemembered(order.avoid)); len(next.Submission.Exclude) > 0 {
 		settings = append(settings, "ExcNodeList="+next.ExcludeList())
 	}
@@ -87,7 +88,12 @@ func (r *realSlurm) requeueSettings(ctx context.Context, order requeueOrder) []s
 			settings = append(settings, "MinMemoryNode="+strconv.FormatInt(bytes>>20, 10))
 		}
 	}
-	return slices.Concat(settings, []string{fmt.Sprintf("StartTime=now+%d", int(order.delay.Seconds()))})
+	wanted := slices.Clone(next.Stage.Options)
+	for _, term := range next.Submission.Terms {
+		wanted = append(wanted, plan.Option{Name: term.Name, Value: term.Given})
+	}
+	changed, _ := queue.Amendments(r.stage().Options, wanted)
+	return slices.Concat(settings, changed, []string{fmt.Sprintf("StartTime=now+%d", int(order.delay.Seconds()))})
 }
 
 // prepareRestart makes one call for each setting, so that one which the site refuses does not cost the others.

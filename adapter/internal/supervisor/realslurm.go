@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/badnodes"
@@ -31,6 +32,9 @@ type realSlurm struct {
 	// env is the environment as it was before env and setup.
 	env  []string
 	post event.Post
+
+	termsOnce sync.Once
+	terms     []record.Term
 }
 
 func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
@@ -90,7 +94,8 @@ func (r *realSlurm) withRemembered(nodes []string) []string {
 }
 
 func (r *realSlurm) QueueStandby(ctx context.Context, after, avoid []string) event.StandbyQueued {
-	order := r.next().Avoiding(ctx, r.client, r.withRemembered(avoid))
+	order, change := r.changedNext(ctx)
+	order = r.withUsableTerms(ctx, order).Avoiding(ctx, r.client, r.withRemembered(avoid))
 	after = slices.Concat(after, []string{r.id})
 	order.Dependency = queue.AfterAny(after)
 	if stage := r.stage(); stage.Limited() {
@@ -110,7 +115,7 @@ func (r *realSlurm) QueueStandby(ctx context.Context, after, avoid []string) eve
 	}
 	id := r.adopt(ctx, receipt.ID)
 	order.GuardProlog(ctx, client, r.round.Site, id, after...)
-	return event.StandbyQueued{Job: id, Exclude: order.Submission.Exclude}
+	return event.StandbyQueued{Job: id, Exclude: order.Submission.Exclude, Change: change, Terms: r.termsAfter(ctx, order, id)}
 }
 
 func (r *realSlurm) FindStandby(ctx context.Context) (string, error) {
@@ -169,7 +174,8 @@ func (r *realSlurm) arrays(ctx context.Context) (ids []string, err error) {
 }
 
 func (r *realSlurm) KeepOff(ctx context.Context, standby string, failed, others []string) error {
-	return r.next().KeepOff(ctx, standby, failed, r.withRemembered(others))
+	order, _ := r.changedNext(ctx)
+	return order.KeepOff(ctx, standby, failed, r.withRemembered(others))
 }
 
 func (r *realSlurm) StartEarly(ctx context.Context, standby string) {

@@ -13,6 +13,9 @@ func (l *loop) requested(requests []record.Request) {
 			continue
 		}
 		l.heard = append(l.heard, request)
+		if request.Kind == record.Restart {
+			l.restartRequested(request)
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ func (s *sim) checkStart(t *simTask) {
 			s.violate("two attempts are alive: %d and %d", other.Number, t.Number)
 		}
 	}
+	s.checkSteering(t)
 	if s.cancelled.IsZero() {
 		return
 	}
@@ -83,7 +84,7 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 	// An attempt whose record died with its node cannot be counted by the next job.
 	recorded := func(t *simTask) bool {
 		return slices.ContainsFunc(jobs, func(job record.Job) bool {
-			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number })
+			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number && !a.Restarted })
 		})
 	}
 	tries := 0
@@ -148,6 +149,10 @@ func (s *sim) checkReason(j *simJob, attempt record.Attempt) {
 		if !s.cancelled.IsZero() {
 			return
 		}
+	case record.Paused:
+		if !s.steering.paused.IsZero() {
+			return
+		}
 	case record.NodeLost:
 		// A node that has reached neither Slurm nor the disk must take itself for lost.
 		if !j.offlineUntil.IsZero() || !s.cluster.downUntil.IsZero() && strings.Contains(ending.Message, "cut off") {
@@ -182,6 +187,8 @@ func (s *sim) checkFinal(jobs []record.Job) {
 		s.violate("the unit succeeded, and its work is not finished")
 	case final.Reason == record.Cancelled && s.cancelled.IsZero():
 		s.violate("the unit is cancelled, and nobody cancelled it: %s", final.Message)
+	case final.Reason == record.Paused && s.steering.paused.IsZero():
+		s.violate("the unit is paused, and nobody paused it")
 	case final.Reason == record.SetupFailed:
 		s.violate("setup is blamed, and it never fails by itself: %s", final.Message)
 	case len(s.faults) == 0 && s.timeLimit == time.Hour && final.Reason != record.Succeeded:

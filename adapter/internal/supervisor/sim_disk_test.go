@@ -114,6 +114,7 @@ func (d simDisk) Write(job record.Job, awaited bool) (err error) {
 func (d simDisk) Look() (seen event.DiskSeen) {
 	d.access("look", func() {
 		seen.Turns, seen.Requests = d.s.store.turns(), slices.Clone(d.s.store.requests[d.turn])
+		seen.Paused, seen.Change = !d.s.steering.paused.IsZero(), d.s.steering.change
 		if d.s.store.marked {
 			seen.Cancelled = status.CancelledIn(nil, time.Now())
 		}

@@ -64,7 +64,7 @@ func extend(until *time.Time, length time.Duration) { *until = latest(*until, ti
 
 var crash = toWorkers("a worker crashes", record.WorkerFailed, func(t *simTask) { t.end(record.WorkerFailed, 1) })
 
-var faults = append([]fault{
+var faults = slices.Concat([]fault{
 	crash, crash, crash,
 	toWorkers("the workers hang", record.Hung, func(t *simTask) {
 		t.hang()
@@ -117,7 +117,7 @@ var faults = append([]fault{
 			s.after(s.upTo(time.Second, "scancel"), s.cancelAll)
 		}
 	}},
-}, siteFaults...)
+}, siteFaults, steeringFaults)
 
 func (s *sim) cancel() {
 	if s.cancelled.IsZero() {

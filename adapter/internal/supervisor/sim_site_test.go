@@ -45,7 +45,7 @@ var siteFaults = []fault{
 // requeue ends a job that is running, and queues its next start.
 func (j *simJob) requeue(cause record.Reason) {
 	s := j.s
-	again := &simJob{s: s, turn: j.ticket, behind: j, dead: make(chan struct{})}
+	again := &simJob{s: s, turn: j.ticket, behind: j, change: j.change, dead: make(chan struct{})}
 	again.ID, again.State, again.Restarts = j.ID, "PENDING", j.Restarts+1
 	again.simRequeue = simRequeue{ticket: j.ticket, requeueable: j.requeueable, former: j}
 	for _, other := range s.jobs {

@@ -33,6 +33,8 @@ type simJob struct {
 	simRequeue
 	turn  record.Turn
 	nodes []string
+	// change is the latest that it was queued with.
+	change int
 	// behind is the job that it waits for, or nil.
 	behind *simJob
 	// scheduled says that it has only the queue left to wait for.
@@ -65,7 +67,7 @@ func (j *simJob) offline() bool { return time.Now().Before(j.offlineUntil) }
 func (j *simJob) reachable() bool { return !j.offline() && !slices.Contains(j.deadNodes, j.nodes[0]) }
 
 func (s *sim) submit(turn record.Turn, behind *simJob) *simJob {
-	j := &simJob{s: s, turn: turn, behind: behind, dead: make(chan struct{})}
+	j := &simJob{s: s, turn: turn, behind: behind, change: s.steering.change, dead: make(chan struct{})}
 	j.ID, j.State, j.ticket = strconv.Itoa(len(s.jobs)+1), "PENDING", turn
 	s.jobs = append(s.jobs, j)
 	s.note("job %s is queued", j.ID)
@@ -133,7 +135,7 @@ func (j *simJob) startSupervisor() {
 	j.alive, j.events = true, events
 	j.post = func(e event.Event) { events <- e }
 	l := newLoop(record.Job{Turn: j.turn, SlurmJob: j.ID, Restarts: j.Restarts, Nodes: j.nodes}, events, &world{
-		ctx: ctx, post: j.post, work: &s.work, runID: "run", unitID: "unit",
+		ctx: ctx, post: j.post, work: &s.work, runID: "run", unitID: "unit", outdated: j.outdated(), pace: s.pace,
 		logf:  func(format string, args ...any) { s.locked(func() { s.note("job "+j.ID+" says: "+format, args...) }) },
 		own:   recovery.OwnJob{ID: j.ID, Signal: s.work.Signal, KillWait: s.killWait, Restarts: j.Restarts, Requeueable: j.Restarts > 0},
 		slurm: simSlurm{j}, disk: simDisk{j}, nodes: simNodes{j},
@@ -328,7 +330,7 @@ func (m simSlurm) QueueStandby(context.Context, []string, []string) (queued even
 			s.submit(m.turn.Next(), s.job(m.ID))
 			queued.Err = fmt.Errorf("%w; %w", slurm.ErrUnreachable, slurm.ErrUncertain)
 		default:
-			queued.Job = s.submit(m.turn.Next(), s.job(m.ID)).ID
+			queued.Job, queued.Change = s.submit(m.turn.Next(), s.job(m.ID)).ID, s.steering.change
 		}
 	})
 	if err != nil {

@@ -77,6 +77,7 @@ type sim struct {
 	attempts []*simTask
 	cluster  simCluster
 	store    simStore
+	steering simSteering
 	news     simNews
 	// saved is how much work the newest checkpoint holds, and savedAt when it was written.
 	saved   time.Duration
@@ -105,6 +106,7 @@ type scenario struct {
 
 	timeLimit, killWait, graceTime, slurmdTimeout, queueWait time.Duration
 	accounting                                               bool
+	pace                                                     time.Duration
 	// slow makes one call in ten take seconds, so that answers overtake each other.
 	slow   bool
 	faults []plannedFault

@@ -100,8 +100,13 @@ func (l *loop) startPolling() {
 }
 
 func (l *loop) nextPoll() time.Time {
-	jitter := crc32.ChecksumIEEE(fmt.Appendf(nil, "%s/%d", l.job.SlurmJob, l.view.asked)) % 1000
-	return time.Now().Add(pollInterval + pollInterval/2*time.Duration(jitter)/1000)
+	interval := max(pollInterval, 2*l.pace)
+	return time.Now().Add(interval + l.jitter(interval/2))
+}
+
+// jitter returns a time of up to most that differs between jobs, and between the questions of one.
+func (l *loop) jitter(most time.Duration) time.Duration {
+	return most * time.Duration(crc32.ChecksumIEEE(fmt.Appendf(nil, "%s/%d", l.job.SlurmJob, l.view.asked))%1000) / 1000
 }
 
 func (l *loop) slurmAnswered(e event.SlurmAnswered) {

@@ -36,15 +36,24 @@ type standby struct {
 	uncertain bool
 	// keptOff says that it cannot land on the nodes that this job has lost.
 	keptOff bool
+	// change is the latest of the run's that it has been given.
+	change int
+	// retired is a standby that this one has replaced. It is cancelled once the journal is at retireAfter, or at retireBy.
+	retired     string
+	retireAfter int
+	retireBy    time.Time
 }
 
-func (s *standby) settled() bool { return !s.busy && !s.cancelDue }
+func (s *standby) settled() bool { return !s.busy && !s.cancelDue && s.retired == "" }
 
 func (s *standby) mayExist() bool { return s.id != "" || s.uncertain || s.busy }
 
 func (l *loop) tendStandby() {
 	switch s := &l.standby; {
 	case s.busy:
+	case l.mayRetire():
+		l.retireStandby()
+	case s.retired != "":
 	case s.cancelDue:
 		s.cancelDue = false
 		if s.mayExist() {
@@ -52,6 +61,8 @@ func (l *loop) tendStandby() {
 		}
 	case s.wanted && s.id == "" && l.phase < handingOver && l.passed(cmp.Or(s.retryAt, time.Now())):
 		l.queueStandby()
+	case l.standbyIsBehind() && l.passed(cmp.Or(s.retryAt, time.Now())):
+		l.amendStandby()
 	}
 }
 
@@ -83,7 +94,10 @@ func (l *loop) standbyQueued(e event.StandbyQueued) {
 			l.logf("warning: the unit is unprotected, since its standby could not be queued: %v; the work goes on", e.Err)
 		}
 		s.delay = min(max(2*s.delay, firstStandbyDelay), 10*time.Minute)
-		s.retryAt, recorded.Error = time.Now().Add(s.delay), e.Err.Error()
+		s.retryAt, recorded.Error = time.Now().Add(max(s.delay, l.pace)), e.Err.Error()
+	}
+	if s.change = max(e.Change, l.job.Change); e.Terms != nil {
+		l.job.Terms = e.Terms
 	}
 	l.requeue.failed = false
 	l.recordStandby(recorded)

@@ -43,11 +43,14 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	work.Recovery.PreemptionsAreFree = unit.stage().Recovery.PreemptionsAreFree
+	work, outdated, err := unit.takeChanges(ctx, work)
+	if err != nil {
+		return 0, err
+	}
 	log := joblog.New()
 	defer log.Flush()
 	job := record.Job{Turn: unit.turn, SlurmJob: id, SlurmNumber: os.Getenv("SLURM_JOB_ID"), Nodes: ownNodes()}
-	job.Restarts = slurm.OwnRestarts()
+	job.Restarts, job.Change = slurm.OwnRestarts(), unit.run.Change()
 	job.Output, job.Error = log.Places()
 	unitID, env := unit.run.UnitID(unit.key), os.Environ()
 	nodes := &workspace.Workspace{Run: unit.run, Key: unit.key, Turn: unit.turn, SubmitEnv: env, Job: task.Job{
@@ -60,7 +63,7 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	}
 	l := newLoop(job, events, &world{
 		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID, atStart: slurm.OwnTimes(),
-		own: own, backupFor: unit.backupFor,
+		own: own, backupFor: unit.backupFor, outdated: outdated, pace: unit.round.Site.Pace(unit.stage()),
 		slurm: &realSlurm{unit: unit, id: id, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post},
 		disk:  &realDisk{unit: unit, log: log}, nodes: nodes,
 	})
@@ -95,8 +98,9 @@ type unit struct {
 	round *record.Round
 	key   record.Key
 	turn  record.Turn
-	// backupFor is from the ticket.
-	backupFor string
+	// backupFor, and the change that the job was queued with, are from the ticket.
+	backupFor  string
+	queuedWith int
 }
 
 func (u unit) stage() *record.Stage { return u.run.Stage(u.key.Stage) }
@@ -109,7 +113,7 @@ func openUnit(work *plan.Work, id string, args []string) (unit, error) {
 	if err != nil {
 		return unit{}, exit.With(exit.Usage, err)
 	}
-	u := unit{turn: ticket.Turn, key: record.Key{Stage: work.Stage}, backupFor: ticket.BackupFor}
+	u := unit{turn: ticket.Turn, key: record.Key{Stage: work.Stage}, backupFor: ticket.BackupFor, queuedWith: ticket.Change}
 	if len(work.Sweep) > 0 {
 		index, err := strconv.Atoi(os.Getenv("SLURM_ARRAY_TASK_ID"))
 		u.key.Index = index + ticket.Offset

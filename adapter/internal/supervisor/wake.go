@@ -188,7 +188,9 @@ func (l *loop) needsAreMet() bool {
 			l.final, needs.skip.Time = needs.skip, time.Now()
 		case err == nil && needs.waitingFor == "":
 			return true
-		case l.markedCancelled():
+		case l.markedStopped():
+		case needs.paused != "":
+			l.final = &record.Ending{Reason: record.Paused, Message: "paused, since " + needs.paused + " is", Time: time.Now()}
 		case err == nil && len(needs.jobs) > 0:
 			l.queueBehind(needs)
 		case l.pause(delay):
@@ -211,13 +213,15 @@ func (l *loop) queueBehind(needs needs) {
 	l.end(&record.Ending{Reason: record.Unfinished, Message: "waiting for " + needs.waitingFor, Time: time.Now()})
 }
 
-// markedCancelled looks for the marker of dispatch cancel. If it is there, it sets final.
-func (l *loop) markedCancelled() bool {
+// markedStopped looks for the markers of dispatch cancel and dispatch pause. If there is one, it sets final.
+func (l *loop) markedStopped() bool {
 	l.lookAtDisk(diskPatience)
 	if l.fence.markerSeen {
 		l.final = l.job.Ending
+	} else if l.steering.paused {
+		l.final = recovery.Pause(time.Now())
 	}
-	return l.fence.markerSeen
+	return l.final != nil
 }
 
 // outwaitPredecessor waits until no worker of an earlier job can be alive. One that has not said that it stopped has a

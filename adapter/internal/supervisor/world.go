@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"time"
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
@@ -12,7 +13,8 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
 
-// world is all that lies outside the loop, and the facts of the job that never change. It is the only thing that the
+// world is all that lies outside the loop, and the facts of the job. It never changes: new facts make a new one.
+// It is the only thing that the
 // loop hands to another goroutine. The tests put a model in the place of slurm, disk and nodes.
 type world struct {
 	ctx  context.Context
@@ -27,6 +29,10 @@ type world struct {
 	atStart *slurm.Job
 	// backupFor is the Slurm job that had the first claim on this one's turn, or "".
 	backupFor string
+	// pace is from [record.Site.Pace].
+	pace time.Duration
+	// outdated says why the job cannot take the changes that were made while it was queued, or is "".
+	outdated string
 
 	slurm controller
 	disk  disk
@@ -46,6 +52,10 @@ type controller interface {
 
 	// QueueStandby submits the unit's next job, to start after this one and the others named.
 	QueueStandby(ctx context.Context, after, avoid []string) event.StandbyQueued
+	// AmendStandby gives the standby, which has the changes up to the numbered one, those since.
+	AmendStandby(ctx context.Context, standby string, from int) event.StandbyAmended
+	// Retire cancels a standby that another has replaced.
+	Retire(ctx context.Context, standby string)
 	// FindStandby returns the job that has the next turn's token, or "".
 	FindStandby(ctx context.Context) (string, error)
 	// KeepOff keeps the standby from the nodes that have just failed, and from as many of the others as it can spare.
@@ -73,6 +83,8 @@ type needs struct {
 	// waitingFor names the first of those that have not ended, and jobs are their Slurm jobs.
 	waitingFor string
 	jobs       []string
+	// paused names one that is paused.
+	paused string
 	// damage is why one of them cannot be read.
 	damage error
 }
@@ -95,6 +107,10 @@ type disk interface {
 	Write(job record.Job, awaited bool) error
 	// Look lists the turns that have been claimed, and finds what the user has asked for.
 	Look() event.DiskSeen
+	// Policy returns the unit's recovery section, with the run's changes.
+	Policy() (plan.Recovery, error)
+	// Settings returns the unit as the run's changes have it, or nil if its latest change is the one numbered have.
+	Settings(ctx context.Context, have int) (*settings, error)
 	// Shrunk reports whether dispatch shrink has lowered the job's memory.
 	Shrunk() bool
 	RememberBadNodes(*record.Ending) error
@@ -109,6 +125,7 @@ type nodes interface {
 	Occupy(ctx context.Context, jobEnding <-chan struct{})
 	SetUp(ctx context.Context) *record.Ending
 	SetUpNodes(ctx context.Context) *workspace.NodeFailure
+	Switch(run *record.Run, work *plan.Work)
 	Open(ctx context.Context, attempt task.Attempt) task.Task
 	Teardown(ctx context.Context, cause record.Ending, forGood bool) func()
 	ReturnOutputs(ctx context.Context)

@@ -163,7 +163,7 @@ func obstacle(view *status.View, run *status.Run) (string, error) {
 		return fmt.Sprintf("its records cannot be read (%v); if none of its jobs is queued, remove %s yourself", run.Damage(), run.Dir), nil
 	case run.SlurmError != nil:
 		return "", run.SlurmError
-	case !run.Done && (run.State == status.Pending || run.State == status.Running):
+	case !run.Done && (run.State == status.Pending || run.State == status.Running || run.State == status.Paused):
 		return "it is " + string(run.State), nil
 	case !run.Done:
 		return "it has not ended yet: " + run.Message, nil

@@ -25,11 +25,12 @@ const removing = "removing.json"
 var ownFiles = []string{
 	"notify/*",
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
+	"source.json", "round-*/pause.*", "change-*/change.json", "change-*/*.sbatch",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
 }
 
 // ownFolders are those that lead there.
-var ownFolders = []string{"notify", "notify/*", "round-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin"}
+var ownFolders = []string{"notify", "notify/*", "round-*", "change-*", "code-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin"}
 
 func matches(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { ok, _ := filepath.Match(pattern, name); return ok })
@@ -40,10 +41,10 @@ func inside(path, dir string) bool { return strings.HasPrefix(path, dir+string(f
 // A survey sorts what is in a run's folder. Only what dispatch is known to have put there goes, since a
 // job may save anywhere, under any name.
 type survey struct {
-	run      *record.Run
-	dir      string
-	snapshot *snapshot.Copy
-	precious []string
+	run       *record.Run
+	dir       string
+	snapshots []*snapshot.Copy
+	precious  []string
 	// named are the scripts and the default output files.
 	named map[string]bool
 
@@ -77,7 +78,7 @@ func (s *survey) visit(path string, entry fs.DirEntry, err error) error {
 func (s *survey) own(path string, info fs.FileInfo) bool {
 	name := strings.TrimPrefix(path, s.dir+string(filepath.Separator))
 	switch {
-	case s.snapshot != nil && s.snapshot.Disposable(filepath.Join(s.run.Dir, name), info):
+	case slices.ContainsFunc(s.snapshots, func(c *snapshot.Copy) bool { return c.Disposable(filepath.Join(s.run.Dir, name), info) }):
 		return true
 	case info.IsDir():
 		return matches(ownFolders, name)
@@ -100,8 +101,11 @@ func surveyOf(run *record.Run, rounds []*record.Round, precious []string) (*surv
 			}
 		}
 	}
-	if copied, err := snapshot.Open(run.Dir); err == nil {
-		s.snapshot = copied // without its list of files, all of it stays
+	names, _ := record.Names(run.Dir) // the walk reports a folder that cannot be read
+	for _, folder := range append(slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "code-") }), "") {
+		if copied, err := snapshot.Open(filepath.Join(run.Dir, folder)); err == nil {
+			s.snapshots = append(s.snapshots, copied) // without its list of files, all of it stays
+		}
 	}
 	if err := filepath.WalkDir(s.dir, s.visit); err != nil {
 		return nil, fmt.Errorf("cannot remove %s: %w", run.ID, err)

@@ -30,8 +30,8 @@ func Attach(ctx context.Context, run *status.Run, node string, argv []string) er
 		return exit.Usagef("%s runs on %s, and not on %q", run.ID, terminal.Hosts(job.Nodes), node)
 	}
 	dir := run.Record.Stage(unit.Stage).Workdir
-	if run.Record.Snapshot != nil {
-		dir = run.Record.Snapshot.Dir
+	if copied := run.Record.As(run.Changes, unit.Key()).Snapshot; copied != nil {
+		dir = copied.Dir
 	}
 	options := []string{"--job-name=dispatch-shell", "--chdir=" + dir}
 	if hasTerminal() {

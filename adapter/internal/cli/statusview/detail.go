@@ -28,7 +28,7 @@ func Detail(page *terminal.Page, run *status.Run, all bool, now time.Time) {
 	if run.Record != nil {
 		page.Field("submitted", terminal.Clock(*run.Created, now)+", "+terminal.Ago(*run.Created, now))
 		page.Field("job file", run.Record.File)
-		if snapshot := run.Record.Snapshot; snapshot != nil && snapshot.Dirty {
+		if snapshot := latestSnapshot(run); snapshot != nil && snapshot.Dirty {
 			page.Field("snapshot", snapshot.Dir, "of commit "+snapshot.Commit+", with changes")
 		} else if snapshot != nil && snapshot.Commit != "" {
 			page.Field("snapshot", snapshot.Dir, "of commit "+snapshot.Commit)
@@ -36,6 +36,7 @@ func Detail(page *terminal.Page, run *status.Run, all bool, now time.Time) {
 			page.Field("snapshot", snapshot.Dir)
 		}
 	}
+	givenFields(page, run, now)
 	page.Field("records", run.Dir)
 	if len(run.Units) == 1 {
 		unitFields(page, run.Units[0], now)
@@ -152,7 +153,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 
 	shown := units
 	if !all && len(units) > fewRows {
-		urgency := []status.State{status.Pending, status.Running, status.Unknown, status.Failed}
+		urgency := []status.State{status.Paused, status.Pending, status.Running, status.Unknown, status.Failed}
 		shown = slices.SortedStableFunc(slices.Values(units), func(a, b *status.Unit) int {
 			return cmp.Compare(slices.Index(urgency, b.State), slices.Index(urgency, a.State))
 		})[:fewRows]

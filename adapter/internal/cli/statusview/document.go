@@ -14,6 +14,7 @@ type Document struct {
 
 type runJSON struct {
 	*status.Run
+	givenJSON
 	Units []unitJSON `json:"units"`
 }
 
@@ -42,7 +43,7 @@ func NewDocument(runs []*status.Run, now time.Time) Document {
 		for n, unit := range run.Units {
 			units[n] = describe(unit, now)
 		}
-		document.Runs[i] = runJSON{run, units}
+		document.Runs[i] = runJSON{run, givenTo(run), units}
 	}
 	return document
 }

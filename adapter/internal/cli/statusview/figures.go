@@ -176,7 +176,7 @@ func State(state status.State) terminal.Span {
 	switch state {
 	case status.Running:
 		style = terminal.Cyan
-	case status.Pending, status.Unknown:
+	case status.Pending, status.Paused, status.Unknown:
 		style = terminal.Yellow
 	case status.Succeeded:
 		style = terminal.Green

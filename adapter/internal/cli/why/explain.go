@@ -148,7 +148,7 @@ func explain(run *status.Run, unit *status.Unit, now time.Time) *Explanation {
 	}
 	if unit.State != status.Succeeded && e.Failure != nil {
 		names := strings.NewReplacer(" RUN", " "+e.address, " FILE", " "+templates.Word(cmp.Or(run.Record.File, "job.yaml"))+strings.TrimPrefix(e.address, run.ID))
-		texts := advice(e.Failure, run.Record.Stage(unit.Stage), unit.Done)
+		texts := advice(e.Failure, run.Record.As(run.Changes, unit.Key()).Stage(unit.Stage), unit.Done)
 		if slices.ContainsFunc(run.Rounds, func(round *record.Round) bool {
 			return round.Number == unit.Round && round.Error != "" && strings.HasSuffix(unit.Message, round.Error)
 		}) {
@@ -171,7 +171,7 @@ func culprit(unit *status.Unit) (*record.Ending, *record.Attempt) {
 		}
 		return unit.Final, nil
 	}
-	routine := []record.Reason{record.Succeeded, record.Unfinished, record.TimeLimit, record.Cancelled}
+	routine := []record.Reason{record.Succeeded, record.Unfinished, record.TimeLimit, record.Cancelled, record.Restarted, record.Paused}
 	for _, attempt := range slices.Backward(attempts) {
 		if ending := attempt.Ending; ending != nil && (!slices.Contains(routine, ending.Reason) || ending.Cause != "") {
 			return ending, &attempt
@@ -187,7 +187,7 @@ func culprit(unit *status.Unit) (*record.Ending, *record.Attempt) {
 func failure(run *status.Run, unit *status.Unit, ending *record.Ending, attempt *record.Attempt) (*Failure, logs.Filter) {
 	var filter logs.Filter
 	f := &Failure{Reason: ending.Reason, Message: ending.Message, ExitCode: ending.ExitCode, LastLines: []string{}}
-	f.cause, f.requeued, f.unqueued = ending.Cause, ending.Requeued, endedUnqueued(run.Record.Stage(unit.Stage).Recovery, unit)
+	f.cause, f.requeued, f.unqueued = ending.Cause, ending.Requeued, endedUnqueued(run.Record.As(run.Changes, unit.Key()).Stage(unit.Stage).Recovery, unit)
 	if attempt != nil {
 		f.Attempt, f.Rank, f.Node, f.Step = &attempt.Number, attempt.Rank, optional(attempt.Node), optional(attempt.Step)
 		filter.Attempt = attempt.Number
@@ -295,6 +295,9 @@ func actions(unit *status.Unit) []string {
 		}
 		for _, skipped := range next.Progress.Skipped[:min(len(next.Progress.Skipped), 2)] {
 			text += fmt.Sprintf("; skipped %s: %s", filepath.Base(skipped.Path), skipped.Reason)
+		}
+		if next.Code != nil && next.Code.Differs != "" {
+			text += ", with other code: " + next.Code.Differs
 		}
 		done = append(done, text)
 	}

@@ -131,7 +131,7 @@ func (s *stageLoader) readLaunch(layers []layer) *yamlfile.Node {
 	if !filepath.IsAbs(name) {
 		name = filepath.Join(s.shownDir, name)
 	}
-	data, err := s.readFile(name)
+	data, err := s.readSettings(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !named && s.tree.Get("command") == nil && s.tree.Get("steps") == nil:
 		if !s.report.Failed() { // a misspelt or misplaced command has been reported as such

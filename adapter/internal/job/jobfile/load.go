@@ -57,7 +57,8 @@ func LoadText(name string, data []byte) (*plan.Job, error) {
 }
 
 func newLoader(name string) *loader {
-	return &loader{report: &yamlfile.Report{}, name: name, readFile: yamlfile.ReadFile, folder: os.DirFS, listed: map[string][]string{}}
+	return &loader{report: &yamlfile.Report{}, name: name, readFile: yamlfile.ReadFile, folder: os.DirFS, listed: map[string][]string{},
+		kept: map[string][]byte{}}
 }
 
 // loadData reads data as if it were the file at path.
@@ -74,7 +75,7 @@ func (l *loader) loadData(path string, data []byte) (*plan.Job, error) {
 	if err := l.report.Err(); err != nil {
 		return nil, err
 	}
-	l.job.Warnings = l.report.Warnings()
+	l.job.Warnings, l.job.Source = l.report.Warnings(), l.source(data)
 	return l.job, nil
 }
 
@@ -87,6 +88,7 @@ type loader struct {
 	root          *yamlfile.Node
 	job           *plan.Job
 	listed        map[string][]string // globs that have been listed, so that all stages see the same files
+	kept          map[string][]byte   // the files of settings that have been read
 	outline       *Outline            // set where the job is read only to be sent
 
 	// The files that a job names are read through these.

@@ -35,7 +35,7 @@ func configPath() string {
 func (l *loader) profileLayers(name string, report *yamlfile.Report) []layer {
 	path := l.config
 	asked := yamlfile.Position{File: "--profile " + name}
-	data, err := yamlfile.ReadFile(path)
+	data, err := l.readSettings(path)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && name != "":
 		report.Errorf(asked, "there are no profiles; write them in %s", path)

@@ -20,6 +20,7 @@ type Job struct {
 	// one, whose name is empty.
 	Stages   []Stage
 	Warnings yamlfile.Problems
+	Source   Source
 }
 
 // Snapshot asks for a copy of workdir's files.
@@ -115,6 +116,14 @@ type Recovery struct {
 	PreemptionsAreFree bool `json:"preemptionsAreFree,omitempty"`
 	// ContinueOn holds the reasons that lead to a further Slurm job. Empty means all that can.
 	ContinueOn []string `json:"continueOn,omitempty"`
+}
+
+// WithBudgets returns r with those of another's settings that only decide what follows an attempt, and so can change
+// while one runs.
+func (r Recovery) WithBudgets(from Recovery) Recovery {
+	r.Retries, r.MaxJobs, r.PreemptionsAreFree = from.Retries, from.MaxJobs, from.PreemptionsAreFree
+	r.FatalExitCodes, r.OutageWait, r.ContinueOn = from.FatalExitCodes, from.OutageWait, from.ContinueOn
+	return r
 }
 
 // Step is one srun step.

@@ -30,7 +30,8 @@ func Nudge(ctx context.Context, run *status.Run, units []*status.Unit) {
 			ids = append(ids, job.ID)
 		}
 	}
-	if len(ids) > 0 {
+	// Each costs the controller a few requests, and a site may limit those.
+	if len(ids) > 0 && len(ids) <= 8 {
 		_ = run.Client().SignalBatch(ctx, "CONT", ids...)
 	}
 }

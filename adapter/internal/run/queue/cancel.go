@@ -33,8 +33,11 @@ func Cancel(ctx context.Context, run *record.Run, selections ...record.Selection
 				skipped = append(skipped, unit.Key())
 			}
 		}
-		for _, round := range state.Rounds {
-			markErr = cmp.Or(run.MarkCancelled(round.Number, live[i], skipped...), markErr)
+		// A resume or an update may add a round meanwhile. It looks for these markers after it has done so.
+		for marked, rounds := 0, state.Rounds; marked < len(rounds); rounds, _ = run.Rounds() {
+			for ; marked < len(rounds); marked++ {
+				markErr = cmp.Or(run.MarkCancelled(rounds[marked].Number, live[i], skipped...), markErr)
+			}
 		}
 	}
 	err = Sweep(ctx, run, whole)
@@ -66,7 +69,7 @@ func cancelQueued(ctx context.Context, state *status.Run) error {
 	return slurm.Client{Cluster: state.Rounds[0].Cluster}.Cancel(ctx, ids...)
 }
 
-// Sweep takes out of the queue the jobs of units that are cancelled or skipped, or all of the run's.
+// Sweep takes out of the queue the jobs of units that are cancelled, skipped or paused, or all of the run's.
 func Sweep(ctx context.Context, run *record.Run, all bool) error {
 	view := status.NewView(ctx)
 	state := view.Run(run, record.Selection{})
@@ -81,7 +84,7 @@ func Sweep(ctx context.Context, run *record.Run, all bool) error {
 	doomed := map[string]bool{}
 	for _, unit := range state.Units {
 		for _, job := range unit.Queued {
-			doomed[job.ID] = all || unit.State == status.Cancelled || unit.State == status.Skipped
+			doomed[job.ID] = all || slices.Contains([]status.State{status.Cancelled, status.Skipped, status.Paused}, unit.State)
 			if unit.State == status.Skipped && job.Pending() && !all {
 				_ = notify.Mute(ctx, slurm.Client{Cluster: cluster}, run.Stage(unit.Stage), job.ID) // at worst, it is mailed as cancelled
 			}

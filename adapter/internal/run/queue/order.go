@@ -22,12 +22,17 @@ type Ticket struct {
 	Offset int // added to the array index
 	// BackupFor is the Slurm job that has the first claim on the turn, or "".
 	BackupFor string
+	// Change is the one that the script comes from, or 0.
+	Change int
 }
 
 func (t Ticket) args() []string {
 	args := []string{"--run-dir=" + t.RunDir, "--run-turn=" + t.Turn.String()}
 	if t.Offset > 0 {
 		args = append(args, "--run-offset="+strconv.Itoa(t.Offset))
+	}
+	if t.Change > 0 {
+		args = append(args, "--run-change="+strconv.Itoa(t.Change))
 	}
 	if t.BackupFor != "" {
 		args = append(args, "--run-backup-for="+t.BackupFor)
@@ -47,6 +52,10 @@ func ParseTicket(args []string) (Ticket, error) {
 			ticket.Turn, ok = record.ParseTurn(value)
 		case "--run-backup-for":
 			ticket.BackupFor = value
+		case "--run-change":
+			var err error
+			ticket.Change, err = strconv.Atoi(value)
+			ok = err == nil
 		case "--run-offset":
 			var err error
 			ticket.Offset, err = strconv.Atoi(value)
@@ -81,7 +90,9 @@ type Order struct {
 }
 
 // first reports that the user's --begin, --hold and --dependency apply. They are spent once the job has started.
-func (o Order) first() bool { return o.Turn == record.Turn{Round: 1, Number: 1} && o.BackupFor == "" }
+func (o Order) first() bool {
+	return (o.Turn == record.Turn{Round: 1, Number: 1} || o.Submission.Unstarted) && o.BackupFor == ""
+}
 
 // Held reports that the job must be released, since sbatch has no option that undoes the script's --hold.
 func (o Order) Held() bool {
@@ -93,7 +104,7 @@ func (o Order) Held() bool {
 func (o Order) Request() slurm.Request {
 	request := slurm.Request{
 		Script: cmp.Or(o.Script, o.Run.Script(o.Stage.Name)), Directives: o.Stage.Options, Token: o.Submission.Token,
-		Args: append([]string{o.Run.Binary}, Ticket{o.Run.Dir, o.Turn, o.Submission.Offset, o.BackupFor}.args()...),
+		Args: append([]string{o.Run.Binary}, Ticket{o.Run.Dir, o.Turn, o.Submission.Offset, o.BackupFor, o.Run.Change()}.args()...),
 		Env:  outsideJob(o.Env),
 	}
 	if _, limited := o.Stage.Options.Get("export"); limited && o.Turn.Number > 1 {
@@ -104,6 +115,11 @@ func (o Order) Request() slurm.Request {
 	}
 	if o.JobName != "" {
 		add("job-name", o.JobName)
+	}
+	for _, term := range o.Submission.Terms {
+		if term.Carried {
+			add(term.Name, term.Given)
+		}
 	}
 	if o.Submission.Array {
 		indexes := slurm.ParseRanges(o.Submission.Indexes)

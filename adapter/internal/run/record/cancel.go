@@ -65,8 +65,8 @@ func markerNames(key Key) []string {
 
 // Cancelled looks for a unit's marker, and reads nothing else.
 func (r *Run) Cancelled(round int, key Key) bool {
-	names, _ := Names(r.roundDir(round))
-	return slices.ContainsFunc(markerNames(key), func(name string) bool { return slices.Contains(names, name) })
+	cancelled, _ := r.Marked(round, key)
+	return cancelled
 }
 
 // Cancelled reports whether a marker covers the unit.

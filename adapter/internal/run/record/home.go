@@ -58,22 +58,43 @@ func (h Home) Full() bool {
 	return syscall.Statfs(string(h), &stat) == nil && stat.Blocks > 0 && stat.Bavail*uint64(stat.Bsize) < 1<<20
 }
 
-// InstallBinary keeps a copy of the running program, with a launch beside it, and returns its path.
-func (h Home) InstallBinary() (string, error) {
-	source, err := os.Open("/proc/self/exe")
-	if err != nil {
+// openOwnBinary also returns the name of the folder that a copy of it has.
+func openOwnBinary() (source *os.File, size int64, name string, err error) {
+	if source, err = os.Open("/proc/self/exe"); err != nil {
 		path, _ := os.Executable()
-		if source, err = os.Open(path); err != nil {
-			return "", fmt.Errorf("cannot read dispatch's own binary: %w", err)
-		}
+		source, err = os.Open(path)
+	}
+	hash := sha256.New()
+	if err == nil {
+		size, err = io.Copy(hash, source)
+	}
+	if err != nil {
+		source.Close()
+		return nil, 0, "", fmt.Errorf("cannot read dispatch's own binary: %w", err)
+	}
+	return source, size, hex.EncodeToString(hash.Sum(nil))[:16], nil
+}
+
+// IsThisProgram reports whether a path from InstallBinary is the running program, or a copy of it.
+func IsThisProgram(binary string) (bool, error) {
+	source, _, name, err := openOwnBinary()
+	if err != nil {
+		return false, err
 	}
 	defer source.Close()
-	hash := sha256.New()
-	size, err := io.Copy(hash, source)
+	own, _ := source.Stat()
+	other, _ := os.Stat(binary)
+	return name == filepath.Base(filepath.Dir(binary)) || os.SameFile(own, other), nil
+}
+
+// InstallBinary keeps a copy of the running program, with a launch beside it, and returns its path.
+func (h Home) InstallBinary() (string, error) {
+	source, size, name, err := openOwnBinary()
 	if err != nil {
-		return "", fmt.Errorf("cannot read dispatch's own binary: %w", err)
+		return "", err
 	}
-	dir := h.Path("bin", hex.EncodeToString(hash.Sum(nil))[:16])
+	defer source.Close()
+	dir := h.Path("bin", name)
 	binary := filepath.Join(dir, "dispatch")
 	if info, statErr := os.Stat(binary); statErr != nil || info.Size() != size || info.Mode()&0o100 == 0 {
 		if err = os.MkdirAll(dir, 0o700); err == nil {

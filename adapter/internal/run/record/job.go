@@ -48,6 +48,9 @@ const (
 	Diverged Reason = "diverged"
 	// Skipped is a stage whose condition was not met.
 	Skipped Reason = "skipped"
+	// Restarted and Paused are the doing of dispatch restart and dispatch pause.
+	Restarted Reason = "restarted"
+	Paused    Reason = "paused"
 )
 
 // Turn places a Slurm job among those of its unit: the Number-th of a round, both from 1.
@@ -95,7 +98,7 @@ type Job struct {
 	Stopped time.Time `json:"stopped,omitzero"`
 	// Worked is false for a job that only woke up, and found no work due.
 	Worked bool `json:"worked"`
-	// Phase is waiting, setup, running, stopping, teardown or ended.
+	// Phase is waiting, setup, running, stopping, holding, teardown or ended.
 	Phase  string `json:"phase"`
 	Output Output `json:"output,omitzero"`
 	Error  Output `json:"error,omitzero"` // where it is another file
@@ -115,6 +118,10 @@ type Job struct {
 	DeadSpares []string `json:"deadSpares,omitempty"`
 	// Shrunk says that the job has given memory back, so that a new start may not fit into it.
 	Shrunk bool `json:"shrunk,omitempty"`
+	// Change is the one that the job had as it started, or 0.
+	Change int `json:"change,omitempty"`
+	// Terms are what the unit's next job is expected to start with.
+	Terms []Term `json:"terms,omitempty"`
 	// Served holds the ids of the requests that have been acted on.
 	Served []string `json:"served,omitempty"`
 	// Warnings are faults that did not stop the work.
@@ -213,6 +220,12 @@ type Attempt struct {
 	// Stall is set for as long as the attempt makes no progress, and stays if the attempt ends so.
 	Stall  *Stall `json:"stall,omitempty"`
 	Pauses Pauses `json:"pauses,omitzero"`
+	// Restarted says that dispatch restart has followed it, so that it spends no budget. Held says that the allocation
+	// has waited for one.
+	Restarted bool `json:"restarted,omitempty"`
+	Held      bool `json:"held,omitempty"`
+	// Code is nil with a snapshot, and outside a git repository.
+	Code *Code `json:"code,omitempty"`
 	// Decision says what the supervisor did next, in words.
 	Decision string `json:"decision,omitempty"`
 }

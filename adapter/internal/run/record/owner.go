@@ -22,7 +22,7 @@ func (r *Run) Owns(round *Round, job slurm.Job) bool {
 		return recorded && job.ExistedAt(r.Created)
 	}
 	// A user or a site's plugin may have replaced the comment, and accounting keeps none.
-	return slices.ContainsFunc(r.Stages, func(stage Stage) bool {
-		return strings.Contains(job.Command, filepath.Join("/runs", r.ID, filepath.Base(r.Script(stage.Name))))
+	return strings.Contains(job.Command, filepath.Join("/runs", r.ID, "change-")) || slices.ContainsFunc(r.Stages, func(stage Stage) bool {
+		return strings.Contains(job.Command, filepath.Join("/runs", r.ID, FileName(stage.Name)+".sbatch"))
 	})
 }

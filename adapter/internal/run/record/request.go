@@ -52,4 +52,4 @@ func (r *Run) TurnsAndRequests(key Key, turn Turn) (turns []Turn, requests []Req
 func (r *Run) Takes(kind RequestKind) bool { return slices.Contains(r.Requests, kind) }
 
 // KnownRequests are the kinds that this program's supervisor acts on.
-var KnownRequests = []RequestKind{}
+var KnownRequests = []RequestKind{Restart}

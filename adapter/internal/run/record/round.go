@@ -15,7 +15,8 @@ import (
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
-// Round is one pass over a run's units: the first is submit's, and each retry adds one.
+// Round is one pass over a run's units: the first is submit's. Each retry and resume adds one, and so does an update
+// that must replace a queued job.
 type Round struct {
 	Versioned
 	Number  int       `json:"number"`
@@ -40,11 +41,13 @@ type Site struct {
 	Proctrack string        `json:"proctrack,omitempty"`
 	KillWait  time.Duration `json:"killWait"`
 	Prolog    slurm.Prolog  `json:"prolog,omitzero"`
+	// RequestGap is from [slurm.Config.RequestGap].
+	RequestGap time.Duration `json:"requestGap,omitempty"`
 }
 
 // SiteOf takes a Site from Slurm's configuration.
 func SiteOf(config slurm.Config) Site {
-	return Site{Name: config.Cluster, Proctrack: config.Tracker(), KillWait: config.KillWait, Prolog: config.Prolog()}
+	return Site{Name: config.Cluster, Proctrack: config.Tracker(), KillWait: config.KillWait, Prolog: config.Prolog(), RequestGap: config.RequestGap()}
 }
 
 // Submission is one call of sbatch.
@@ -56,8 +59,24 @@ type Submission struct {
 	Offset  int      `json:"offset,omitempty"`
 	Array   bool     `json:"array,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
+	// Script is set if it is one that a change has made.
+	Script string `json:"script,omitempty"`
+	// Unstarted says that it replaces a job that never started, whose --begin, --hold and --dependency still apply.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Terms are those that carry over into it, and once sbatch has answered, all that the job had then.
+	Terms []Term `json:"terms,omitempty"`
 	// Job is empty until sbatch has answered.
 	Job string `json:"job,omitempty"`
+}
+
+// Term is one of a job's [slurm.Terms].
+type Term struct {
+	Name string `json:"name"`
+	// Asked is what the job file said, and Given what the job had.
+	Asked string `json:"asked,omitempty"`
+	Given string `json:"given"`
+	// Carried says that Given comes from scontrol update, and that later jobs get it too.
+	Carried bool `json:"carried,omitempty"`
 }
 
 // Element returns the id of a point's part of the job that a submission became.
@@ -135,7 +154,7 @@ func (r *Run) Round(number int) (*Round, error) {
 			if Read(filepath.Join(dir, name), &seen) == nil {
 				round.Observed = seen.Jobs
 			}
-		case strings.HasPrefix(name, "cancel"):
+		case strings.HasPrefix(name, "cancel"), strings.HasPrefix(name, "pause"):
 			round.markers[name] = &marker{}
 		}
 	}

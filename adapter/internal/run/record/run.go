@@ -36,7 +36,14 @@ type Run struct {
 	// Requests are the kinds of request that Binary acts on.
 	Requests []RequestKind `json:"requests,omitempty"`
 
+	// Args followed -- at submit, and Sets are its --set values less any secret.
+	Args []string `json:"args,omitempty"`
+	Sets []string `json:"sets,omitempty"`
+
 	Dir string `json:"-"`
+	// In a view that [Run.As] has made, submitted is the run before any change, and variant what the view differs in.
+	submitted *Run
+	variant   *Variant
 }
 
 // Snapshot is the copy of workdir that a run uses.
@@ -44,6 +51,8 @@ type Snapshot struct {
 	Dir    string `json:"dir"`
 	Commit string `json:"commit,omitempty"`
 	Dirty  bool   `json:"dirty,omitempty"`
+	// Folder holds a copy that dispatch restart has made. It is within the run's.
+	Folder string `json:"folder,omitempty"`
 }
 
 // Stage is what the views and later submissions need to know of a script.
@@ -93,7 +102,12 @@ func (r *Run) Stage(name string) *Stage {
 func (r *Run) Home() Home { return Home(filepath.Dir(filepath.Dir(r.Dir))) }
 
 // Script returns the path of a stage's script.
-func (r *Run) Script(stage string) string { return filepath.Join(r.Dir, FileName(stage)+".sbatch") }
+func (r *Run) Script(stage string) string {
+	if v := r.variant; v != nil && v.Stage.Name == stage {
+		return filepath.Join(r.changeDir(v.change), v.Script)
+	}
+	return filepath.Join(r.Dir, FileName(stage)+".sbatch")
+}
 
 // UnitID returns a unit's id, which is unique across runs.
 func (r *Run) UnitID(key Key) string {

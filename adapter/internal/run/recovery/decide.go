@@ -30,6 +30,8 @@ type Decision struct {
 	Cause record.Ending
 	// Delay is how long to wait before a Restart.
 	Delay time.Duration
+	// Hold has the allocation wait for dispatch restart. The caller records that in the last attempt, and asks again.
+	Hold bool
 	// GiveUpNode is a node that later attempts must not use, or "". The caller records it in the last attempt.
 	GiveUpNode string
 }
@@ -55,8 +57,11 @@ func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 	jobs = Settle(jobs)
 	s := situation{policy: policy, jobs: jobs, job: &jobs[len(jobs)-1], cause: causeOf(&jobs[len(jobs)-1])}
 	over := s.job.Ending
-	if over != nil && s.cause.Reason != record.Succeeded && (over.Reason == record.Cancelled || over.Reason == record.Unknown) {
+	if over != nil && s.cause.Reason != record.Succeeded && slices.Contains([]record.Reason{record.Cancelled, record.Unknown, record.Paused}, over.Reason) {
 		return Decision{Action: Stop, Cause: *over}
+	}
+	if decision, steered := s.afterRestart(); steered {
+		return decision
 	}
 	switch s.cause.Reason {
 	case record.WorkerFailed, record.Hung:
@@ -146,7 +151,7 @@ func (s situation) restartsSpent() int {
 		tries, _ := withoutProgress(s.jobs)
 		return tries - 1
 	}
-	return len(s.job.Attempts) - 1 + movedRestarts(s.jobs)
+	return len(charged(s.job.Attempts)) - 1 + movedRestarts(s.jobs)
 }
 
 // canRestart reports whether another attempt fits into this allocation, without the node named.
@@ -218,14 +223,14 @@ func movedRestarts(jobs []record.Job) int {
 		if !job.Shrunk || job.Ending == nil || job.Ending.Reason != record.WorkerFailed && job.Ending.Reason != record.Hung {
 			break
 		}
-		moved += len(job.Attempts)
+		moved += len(charged(job.Attempts))
 	}
 	return moved
 }
 
-// causeOf returns the ending of the job's last attempt, or the job's own if it had none.
+// causeOf returns the ending of the job's last attempt, or the job's own if it had none, or ended between two.
 func causeOf(job *record.Job) record.Ending {
-	if n := len(job.Attempts); n > 0 {
+	if n := len(job.Attempts); n > 0 && (job.Ending == nil || !job.Attempts[n-1].Restarted) {
 		return *job.Attempts[n-1].Ending
 	}
 	return *job.Ending

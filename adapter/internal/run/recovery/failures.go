@@ -23,7 +23,7 @@ func hasSaved(attempts []record.Attempt) bool {
 // failedStarts returns the attempts at the end of the history that failed soon after their start, and saved nothing.
 func failedStarts(attempts []record.Attempt) []record.Attempt {
 	first := len(attempts)
-	for first > 0 && failedSoon(&attempts[first-1]) && len(attempts[first-1].Progress.Published) == 0 {
+	for first > 0 && !attempts[first-1].Restarted && failedSoon(&attempts[first-1]) && len(attempts[first-1].Progress.Published) == 0 {
 		first--
 	}
 	return attempts[first:]
@@ -101,7 +101,7 @@ func Signature(ending *record.Ending) string {
 func sameFailures(attempts []record.Attempt) int {
 	count := 0
 	for _, attempt := range slices.Backward(attempts) {
-		if attempt.Signature == "" || attempt.Signature != attempts[len(attempts)-1].Signature || !didNextToNothing(&attempt) {
+		if attempt.Restarted || attempt.Signature == "" || attempt.Signature != attempts[len(attempts)-1].Signature || !didNextToNothing(&attempt) {
 			break
 		}
 		count++

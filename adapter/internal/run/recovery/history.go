@@ -65,7 +65,9 @@ func withoutProgress(jobs []record.Job) (tries, preemptions int) {
 			if progressed(&attempt, next) {
 				return tries, preemptions
 			}
-			add(attempt.Ending)
+			if !attempt.Restarted {
+				add(attempt.Ending)
+			}
 			next = &attempt
 		}
 	}
@@ -120,7 +122,7 @@ func Fallback(policy plan.Recovery, attempts []record.Attempt) (avoid []link.Che
 		}
 	}
 	n := len(attempts)
-	if n < 2 || !diedEarly(&attempts[n-1]) || !diedEarly(&attempts[n-2]) {
+	if n < 2 || onTrial(attempts) || !diedEarly(&attempts[n-1]) || !diedEarly(&attempts[n-2]) {
 		return avoid, nil
 	}
 	if attempts[n-1].GivenUpNode != "" || attempts[n-1].Start.Before(outageEnd(policy, attempts)) {

@@ -40,6 +40,8 @@ type Evidence struct {
 
 	// JobEnding is why the Slurm job is ending, or nil while it goes on.
 	JobEnding *record.Ending
+	// Restarting says that the attempt was told to stop for dispatch restart.
+	Restarting bool
 	// GotTerm says that the supervisor itself has been sent TERM.
 	GotTerm bool
 	// OwnSignalDue says that the time limit is near enough for Slurm to have sent the job's own --signal.
@@ -193,6 +195,8 @@ func (e Evidence) StoppedBy(launcherSignalled bool) *record.Ending {
 	switch {
 	case e.JobEnding != nil:
 		return e.JobEnding
+	case e.Restarting:
+		return &record.Ending{Reason: record.Restarted, Message: "stopped by dispatch restart", Time: e.Now}
 	case (signalled || launcherSignalled) && e.OwnSignalDue:
 		return Describe(record.TimeLimit, e.SlurmJob, e.Now)
 	case signalled && meansStop && recent:

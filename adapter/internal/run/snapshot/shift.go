@@ -55,6 +55,13 @@ func Begin(runDir, stage, job string) *Shift {
 	return s
 }
 
+// Leave takes the promise back, for a job that will return its outputs in any case. A nil Shift has made none.
+func (s *Shift) Leave() {
+	if s != nil {
+		os.Remove(filepath.Join(s.dir, s.job))
+	}
+}
+
 // End reports whether the job has to call Return. Of jobs that end together at least one has to, since each
 // takes back its promise before it looks for the others'.
 func (s *Shift) End(running func(job string) bool) bool {

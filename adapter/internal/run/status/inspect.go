@@ -20,9 +20,10 @@ import (
 
 // inspection works out the units of one run, each once.
 type inspection struct {
-	view   *View
-	run    *record.Run
-	rounds []*record.Round
+	view    *View
+	run     *record.Run
+	rounds  []*record.Round
+	changes record.Changes
 	// latest maps a unit to its submission in the latest round that has one.
 	latest   map[record.Key]placed
 	units    map[record.Key]*Unit
@@ -46,6 +47,9 @@ func (v *View) inspection(run *record.Run) (*inspection, error) {
 	in := &inspection{
 		view: v, run: run, rounds: rounds, latest: map[record.Key]placed{}, units: map[record.Key]*Unit{},
 		verdicts: map[string]Verdict{}, seen: map[*record.Round]map[string]slurm.Job{},
+	}
+	if in.changes, err = run.Changes(); err != nil {
+		return nil, err
 	}
 	for _, round := range rounds {
 		for i := range round.Submissions {
@@ -85,7 +89,7 @@ func (v *View) Run(run *record.Run, selection record.Selection) *Run {
 		return damaged(run.Dir, err)
 	}
 	defer in.close()
-	result := &Run{ID: run.ID, Name: run.Name, Dir: run.Dir, Created: &run.Created, Units: []*Unit{}, Record: run, Rounds: in.rounds}
+	result := &Run{ID: run.ID, Name: run.Name, Dir: run.Dir, Created: &run.Created, Units: []*Unit{}, Record: run, Rounds: in.rounds, Changes: in.changes}
 	for _, stage := range run.Stages {
 		for index := range stage.Sweep.Size() {
 			if key := (record.Key{Stage: stage.Name, Index: index}); run.Picks(selection, key) {

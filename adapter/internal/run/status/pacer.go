@@ -35,7 +35,8 @@ type progress struct {
 	round int
 	// updated is the record's own time. changed is when it was seen to change, by this machine's clock.
 	updated, changed time.Time
-	final            bool
+	// paused says that its final record is no news, and that only another command can change it.
+	final, paused bool
 }
 
 // Looked takes note of a look that has found the run not done.
@@ -56,7 +57,7 @@ func (p *Pacer) Looked(state *Run) {
 				seen.updated = unit.Jobs[n-1].Updated
 			}
 		}
-		seen.final = false
+		seen.final, seen.paused = false, unit.State == Paused
 		p.open = append(p.open, seen)
 	}
 	p.orders = p.countOrders(state.Rounds)
@@ -118,7 +119,7 @@ func (u *progress) read(run *record.Run) bool {
 	if !last.Updated.Equal(u.updated) {
 		u.updated, u.changed = last.Updated, time.Now()
 	}
-	u.final = last.Final != nil
+	u.final = last.Final != nil && !u.paused
 	// A job that has an ending is in Slurm's hands, and may be killed before it writes again.
 	return !u.final && last.Ending == nil && last.Lost == nil && time.Since(u.changed) < silentAfter
 }

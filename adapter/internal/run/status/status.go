@@ -18,6 +18,7 @@ type State string
 const (
 	Pending   State = "pending"
 	Running   State = "running"
+	Paused    State = "paused"
 	Succeeded State = "succeeded"
 	Failed    State = "failed"
 	Cancelled State = "cancelled"
@@ -47,8 +48,9 @@ type Run struct {
 	Units []*Unit `json:"units"`
 
 	// Record is nil if run.json is damaged.
-	Record *record.Run     `json:"-"`
-	Rounds []*record.Round `json:"-"`
+	Record  *record.Run     `json:"-"`
+	Rounds  []*record.Round `json:"-"`
+	Changes record.Changes  `json:"-"`
 	// SlurmError says why Slurm could not be asked. The state then comes from the records alone.
 	SlurmError error `json:"-"`
 }
@@ -143,6 +145,10 @@ func stateAfter(reason record.Reason) State {
 }
 
 func (u *Unit) end(final *record.Ending) {
+	if final.Reason == record.Paused { // it ends a round, and not the unit
+		u.State, u.Reason, u.ExitCode, u.Message, u.Done, u.Final = Paused, nil, nil, final.Message, false, nil
+		return
+	}
 	u.State, u.Reason, u.ExitCode, u.Message = stateAfter(final.Reason), &final.Reason, final.ExitCode, final.Message
 	u.Done, u.Final = true, final
 }
@@ -158,7 +164,7 @@ func (r *Run) Summarize() {
 		} else if u.Done {
 			return slices.Index(weights, u.State)
 		}
-		return len(weights) + slices.Index([]State{Cancelled, Unknown, Pending, Running}, u.State)
+		return len(weights) + slices.Index([]State{Cancelled, Paused, Unknown, Pending, Running}, u.State)
 	}
 	lead := slices.MaxFunc(r.Units, func(a, b *Unit) int { return weight(a) - weight(b) })
 	r.Outcome = lead.Outcome

@@ -103,24 +103,27 @@ func (in *inspection) assess(unit *Unit, place placed) error {
 			}
 		}
 	}
+	ownCancel := last != nil && last.Worked && last.Ending != nil && last.Ending.Reason == record.Cancelled
 	if last != nil && last.Final != nil {
 		final := last.Final
 		// The supervisor may have heard of it from Slurm before it saw the marker.
-		if final.Reason == record.Cancelled && place.round.Cancelled(unit.Key()) ||
+		if (final.Reason == record.Cancelled || final.Reason == record.Paused) && place.round.Cancelled(unit.Key()) ||
 			final.Reason == record.Skipped && in.run.CancelledFirst(place.round, unit.Key(), final) {
 			final = CancelledIn(place.round, final.Time)
 		}
 		unit.end(final)
 		unit.Warnings = append(unit.Warnings, last.Warnings...)
+		notePause(unit, place.round, ownCancel)
 		return nil
 	}
 	in.assessLive(unit, place, last)
-	if copied := in.run.Snapshot; copied != nil && unit.Done && last != nil && last.Worked && last.Phase != "ended" {
+	notePause(unit, place.round, ownCancel)
+	if copied := in.run.As(in.changes, unit.Key()).Snapshot; copied != nil && unit.Done && last != nil && last.Worked && last.Phase != "ended" {
 		unit.Warnings = append(unit.Warnings, "its Slurm job was cut short, so the run's newest files may be only in "+copied.Dir)
 	}
 
 	if place.round.Cancelled(unit.Key()) && unit.State != Succeeded && unit.State != Failed {
-		done := unit.Done || unit.State == Pending && in.slurmErr == nil
+		done := unit.Done || (unit.State == Pending || unit.State == Paused) && in.slurmErr == nil
 		unit.end(CancelledIn(place.round, time.Time{}))
 		unit.Done = done
 	}
@@ -181,7 +184,7 @@ func (in *inspection) assessLive(unit *Unit, place placed, last *record.Job) {
 			return
 		}
 		if last.Worked {
-			decision := recovery.Decide(in.run.Stage(unit.Stage).Recovery, record.InRound(unit.Jobs, unit.Round))
+			decision := recovery.Decide(in.run.As(in.changes, unit.Key()).Stage(unit.Stage).Recovery, record.InRound(unit.Jobs, unit.Round))
 			if decision.Action == recovery.Stop {
 				unit.end(decision.Final())
 				return
@@ -244,6 +247,8 @@ func (in *inspection) assessRunning(unit *Unit, place placed, last *record.Job, 
 		unit.State, unit.Message = Unknown, fmt.Sprintf("Slurm job %s is in the state %s", own.ID, own.State)
 	case last.Ending != nil:
 		unit.Message = last.Ending.Message
+	case last.Phase == "holding":
+		unit.Message = "the restart has failed; the allocation waits a few minutes for another 'dispatch restart'"
 	case last.Phase == "running" && len(last.Attempts) > 0 && last.Attempts[len(last.Attempts)-1].Decision != "":
 		ended := last.Attempts[len(last.Attempts)-1]
 		unit.Message = ended.Ending.Message + "; " + ended.Decision

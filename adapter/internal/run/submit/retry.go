@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -14,8 +13,9 @@ import (
 	"dispatch-slurm/adapter/internal/slurm"
 )
 
-// Retry queues again the selected units that ended without success, and the stages behind them.
-func Retry(ctx context.Context, run *record.Run, selection record.Selection, notef Notef) error {
+// Retry queues again the selected units that ended without success, and the stages behind them. It first shows
+// them to prepare, unless that is nil.
+func Retry(ctx context.Context, run *record.Run, selection record.Selection, notef Notef, prepare func([]*status.Unit) error) error {
 	if run.Direct {
 		return exit.Usagef("%s was handed to sbatch without dispatch submit, so its script is not kept; submit the job file", run.ID)
 	}
@@ -30,7 +30,9 @@ func Retry(ctx context.Context, run *record.Run, selection record.Selection, not
 	}
 	picked := pickForRetry(run, state.Units, selected)
 	if len(picked) == 0 {
-		if slices.ContainsFunc(state.Units, func(u *status.Unit) bool { return selected(u) && !u.Done }) {
+		if slices.ContainsFunc(state.Units, func(u *status.Unit) bool { return selected(u) && u.State == status.Paused }) {
+			return exit.Usagef("nothing to retry: %s is paused; 'dispatch resume %s' goes on", run.ID, run.ID)
+		} else if slices.ContainsFunc(state.Units, func(u *status.Unit) bool { return selected(u) && !u.Done }) {
 			return exit.Usagef("nothing to retry yet: %s has not ended; 'dispatch wait %s' waits for it", run.ID, run.ID)
 		}
 		for _, unit := range state.Units {
@@ -47,36 +49,12 @@ func Retry(ctx context.Context, run *record.Run, selection record.Selection, not
 	if err := reclaimRoots(ctx, run, picked, config, notef); err != nil {
 		return err
 	}
-	if len(state.Rounds) > 0 && state.Rounds[0].Cluster != "" {
-		client.Cluster = state.Rounds[0].Cluster
-	}
-	q, err := newQueuer(run, len(state.Rounds)+1, client, config, notef, func(key record.Key) bool { return picked[key] })
-	if err != nil {
-		return err
-	}
-	q.earlier = map[string][]string{}
-	for _, unit := range state.Units {
-		for _, job := range unit.Queued {
-			if id := slurm.ArrayID(job.ID); !picked[unit.Key()] && !slices.Contains(q.earlier[unit.Stage], id) {
-				q.earlier[unit.Stage] = append(q.earlier[unit.Stage], id)
-			}
+	if prepare != nil {
+		if err := prepare(slices.DeleteFunc(slices.Clone(state.Units), func(u *status.Unit) bool { return !picked[u.Key()] })); err != nil {
+			return err
 		}
 	}
-	if _, err := makeOutputFolders(run, config); err != nil {
-		return err
-	}
-	if err := run.ClaimRound(q.round.Number); errors.Is(err, fs.ErrExist) {
-		return exit.Usagef("another 'dispatch retry' of %s came first", run.ID)
-	} else if err != nil {
-		return fmt.Errorf("cannot record the retry: %w", err)
-	}
-	clean, err := q.queue(ctx)
-	if err != nil && clean {
-		return errors.Join(err, run.DropRound(q.round.Number))
-	} else if err == nil {
-		announce(q.round, notef)
-	}
-	return err
+	return queueRound(ctx, state, client, config, notef, picked, nil)
 }
 
 // awaitCancelled returns the run's state once its selected units that are cancelled have stopped. A retry

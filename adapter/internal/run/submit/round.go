@@ -36,6 +36,8 @@ type queuer struct {
 	client slurm.Client
 	config slurm.Config
 	notef  Notef
+	// changes are the run's, as they were when the round was planned.
+	changes record.Changes
 	// earlier holds, by stage, the live jobs of earlier rounds.
 	earlier map[string][]string
 }
@@ -75,8 +77,11 @@ func arrayLimit(config slurm.Config) int {
 	return limit
 }
 
-// submissions splits the picked units into one submission an array, in the order of the stages.
-func submissions(run *record.Run, round, limit int, picked func(record.Key) bool) ([]record.Submission, error) {
+// picker returns what sets a unit's submission apart from others, or nil if the unit is not to be queued.
+type picker func(record.Key) *record.Submission
+
+// submissions splits the picked units into one submission for each array and set of values, in the order of the stages.
+func submissions(run *record.Run, round, limit int, picked picker) ([]record.Submission, error) {
 	var all []record.Submission
 	for _, stage := range run.Stages {
 		array := len(stage.Sweep) > 0
@@ -84,15 +89,27 @@ func submissions(run *record.Run, round, limit int, picked func(record.Key) bool
 			return nil, exit.Usagef("a sweep needs job arrays, which this cluster has turned off (MaxArraySize=0)")
 		}
 		for offset, size := 0, stage.Sweep.Size(); offset < size; offset += max(limit, 1) {
-			var indexes []int
+			var kinds []record.Submission
+			indexes := map[int][]int{} // by kind
 			for index := offset; index < min(offset+max(limit, 1), size); index++ {
-				if picked(record.Key{Stage: stage.Name, Index: index}) {
-					indexes = append(indexes, index)
+				if kind := picked(record.Key{Stage: stage.Name, Index: index}); kind != nil {
+					i := slices.IndexFunc(kinds, func(other record.Submission) bool {
+						return other.Script == kind.Script && other.Unstarted == kind.Unstarted && slices.Equal(other.Terms, kind.Terms)
+					})
+					if i < 0 {
+						i, kinds = len(kinds), append(kinds, *kind)
+					}
+					indexes[i] = append(indexes[i], index)
 				}
 			}
-			if len(indexes) > 0 {
-				token := run.Token(record.Key{Stage: stage.Name, Index: offset}, record.Turn{Round: round, Number: 1})
-				all = append(all, record.Submission{Stage: stage.Name, Token: token, Indexes: slurm.FormatRanges(indexes), Offset: offset, Array: array})
+			for i, s := range kinds {
+				named := record.Key{Stage: stage.Name, Index: offset}
+				if i > 0 {
+					named.Index = indexes[i][0]
+				}
+				s.Token = run.Token(named, record.Turn{Round: round, Number: 1})
+				s.Stage, s.Indexes, s.Offset, s.Array = stage.Name, slurm.FormatRanges(indexes[i]), offset, array
+				all = append(all, s)
 			}
 		}
 	}
@@ -131,8 +148,9 @@ func (q *queuer) dependency(position int) string {
 
 func (q *queuer) order(position int) queue.Order {
 	submission := q.round.Submissions[position]
+	run := q.run.As(q.changes, record.Key{Stage: submission.Stage, Index: slurm.ParseRanges(submission.Indexes)[0]})
 	return queue.Order{
-		Run: q.run, Stage: q.run.Stage(submission.Stage), Turn: record.Turn{Round: q.round.Number, Number: 1},
+		Run: run, Stage: run.Stage(submission.Stage), Turn: record.Turn{Round: q.round.Number, Number: 1},
 		Submission: submission, Env: os.Environ(),
 	}
 }
@@ -210,7 +228,7 @@ func (q *queuer) interrupted(ctx context.Context, position int, cause error) err
 
 func (q *queuer) submit(ctx context.Context, position int, avoid []string) error {
 	order, submission := q.order(position), &q.round.Submissions[position]
-	if position > 0 && q.round.Submissions[position-1].Stage == submission.Stage {
+	if position > 0 && q.round.Submissions[position-1].Stage == submission.Stage && q.round.Submissions[position-1].Script == submission.Script {
 		order.Submission.Exclude = q.round.Submissions[position-1].Exclude
 	} else {
 		order = q.avoiding(ctx, order, avoid)
@@ -229,6 +247,8 @@ func (q *queuer) submit(ctx context.Context, position int, avoid []string) error
 	submission.Job, submission.Exclude = receipt.ID, order.Submission.Exclude
 	q.round.Cluster = cmp.Or(receipt.Cluster, q.round.Cluster)
 	q.client.Cluster = q.round.Cluster
+	first := submission.Element(receipt.ID, slurm.ParseRanges(submission.Indexes)[0])
+	submission.Terms = queue.Baseline(order.Stage.Options, q.client.Terms(ctx, first), submission.Terms)
 	if order.Held() {
 		return q.client.Release(ctx, receipt.ID)
 	}
@@ -253,7 +273,7 @@ func (q *queuer) cancelMarked(ctx context.Context) error {
 	return q.client.Cancel(ctx, ids...)
 }
 
-func newQueuer(run *record.Run, number int, client slurm.Client, config slurm.Config, notef Notef, picked func(record.Key) bool) (*queuer, error) {
+func newQueuer(run *record.Run, number int, client slurm.Client, config slurm.Config, notef Notef, picked picker) (*queuer, error) {
 	all, err := submissions(run, number, arrayLimit(config), picked)
 	if err == nil {
 		err = checkJobCount(all, config)

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/terminal"
 )
@@ -115,4 +117,14 @@ func jobsBefore(stage *plan.Stage, stages []*plan.Stage, counted map[string]bool
 		}
 	}
 	return jobs
+}
+
+func (d *draft) checkRateLimit(notef Notef) {
+	for _, stage := range d.run.Stages {
+		if pace := record.SiteOf(d.config).Pace(&stage); pace >= time.Minute && stage.Recovery.MaxJobs > 1 {
+			notef("warning: this site limits how often you may call Slurm, so each point gets its standby only within %s of its start; "+
+				"a lower maxParallel shortens that", terminal.Duration(pace))
+			return
+		}
+	}
 }

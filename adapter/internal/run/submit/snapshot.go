@@ -65,8 +65,8 @@ func (d *draft) listSnapshot(ctx context.Context, notef Notef) (err error) {
 	return nil
 }
 
-// takeSnapshot makes the copy in the run's folder.
-func (d *draft) takeSnapshot(ctx context.Context, notef Notef) error {
+// takeSnapshot makes the copy in the run's folder, or in the one named within it.
+func (d *draft) takeSnapshot(ctx context.Context, folder string, notef Notef) error {
 	l := d.listing
 	if l == nil {
 		return nil
@@ -80,7 +80,7 @@ func (d *draft) takeSnapshot(ctx context.Context, notef Notef) error {
 	}
 	notef("taking a snapshot of %s (%s)%s", terminal.Count(l.Files, "file"), size, from)
 	live, shown := term.IsTerminal(int(os.Stderr.Fd())), time.Now()
-	copied, err := l.Take(ctx, d.run.Dir, func(done int64) {
+	copied, err := l.Take(ctx, filepath.Join(d.run.Dir, folder), func(done int64) {
 		if waited := time.Since(shown); live && waited > 100*time.Millisecond {
 			fmt.Fprintf(os.Stderr, "\rcopied %s of %s\x1b[K", terminal.Bytes(float64(done)), size)
 		} else if waited > 10*time.Second {
@@ -96,6 +96,6 @@ func (d *draft) takeSnapshot(ctx context.Context, notef Notef) error {
 	if err != nil {
 		return fmt.Errorf("cannot take the snapshot: %w; nothing was submitted", err)
 	}
-	d.run.Snapshot = &record.Snapshot{Dir: copied.Dir(), Commit: l.Commit, Dirty: l.Dirty}
+	d.run.Snapshot = &record.Snapshot{Dir: copied.Dir(), Commit: l.Commit, Dirty: l.Dirty, Folder: folder}
 	return nil
 }

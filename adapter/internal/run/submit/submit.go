@@ -39,6 +39,7 @@ func newDraft(home record.Home, job *plan.Job) (*draft, error) {
 	}
 	d := &draft{job: job, run: &record.Run{ID: record.RunID(job.Name, job.Sent.Suffix), Name: job.Name, File: job.File, Created: time.Now()}}
 	d.run.Dir, d.run.Project = home.Path("runs", d.run.ID), job.Sent.Project()
+	d.run.Args, d.run.Sets = job.Source.Arguments(), record.Shown(job.Source.Sets)
 	for _, stage := range job.Stages {
 		text, err := script.Render(stage)
 		if err != nil {
@@ -61,6 +62,7 @@ func (d *draft) check(ctx context.Context, notef Notef) (err error) {
 		return err
 	}
 	d.checkLimits(ctx, notef)
+	d.checkRateLimit(notef)
 	return d.listSnapshot(ctx, notef)
 }
 
@@ -75,7 +77,7 @@ func Submit(ctx context.Context, home record.Home, job *plan.Job, notef Notef) (
 	} else if err != nil {
 		return nil, err
 	}
-	q, err := newQueuer(d.run, 1, d.client, d.config, notef, func(record.Key) bool { return true })
+	q, err := newQueuer(d.run, 1, d.client, d.config, notef, everyUnit)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +107,7 @@ func Submit(ctx context.Context, home record.Home, job *plan.Job, notef Notef) (
 }
 
 func (d *draft) record(ctx context.Context, notef Notef) error {
-	err := d.takeSnapshot(ctx, notef)
+	err := d.takeSnapshot(ctx, "", notef)
 	if err != nil {
 		return err
 	}
@@ -115,11 +117,13 @@ func (d *draft) record(ctx context.Context, notef Notef) error {
 	for i, stage := range d.run.Stages {
 		err = errors.Join(err, record.Replace(d.run.Script(stage.Name), d.scripts[i]))
 	}
-	if err = errors.Join(err, notify.Save(d.run.Dir, d.job.Notify), d.run.ClaimRound(1), d.run.Save()); err != nil {
+	if err = errors.Join(err, notify.Save(d.run.Dir, d.job.Notify), d.run.SaveSource(d.job.Source), d.run.ClaimRound(1), d.run.Save()); err != nil {
 		return fmt.Errorf("cannot record the run: %w", err)
 	}
 	return d.claimRoots(ctx)
 }
+
+func everyUnit(record.Key) *record.Submission { return &record.Submission{} }
 
 func announce(round *record.Round, notef Notef) {
 	var jobs []string
@@ -146,7 +150,7 @@ func DryRun(ctx context.Context, home record.Home, job *plan.Job, out io.Writer,
 		return err
 	}
 	d.run.Binary = home.Path("bin", "HASH", "dispatch")
-	q, err := newQueuer(d.run, 1, d.client, d.config, notef, func(record.Key) bool { return true })
+	q, err := newQueuer(d.run, 1, d.client, d.config, notef, everyUnit)
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,9 @@ type DiskSeen struct {
 	Turns []record.Turn
 	// Cancelled is set if dispatch cancel has marked the unit.
 	Cancelled *record.Ending
+	// Paused says that dispatch pause has marked it, and Change is the number of the run's latest change.
+	Paused bool
+	Change int
 	// Requests are all that the user has left for this job.
 	Requests []record.Request
 }
@@ -53,6 +56,9 @@ type StandbyQueued struct {
 	Job     string
 	Exclude []string
 	Err     error
+	// Change is the latest that the job has been given, and Terms are what it should start with.
+	Change int
+	Terms  []record.Term
 }
 
 // StandbyCancelled is the outcome of a try at taking the next job out of the queue.

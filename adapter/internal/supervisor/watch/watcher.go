@@ -33,12 +33,12 @@ type watcher struct {
 
 // Argv returns the command that runs [Main] for one of a unit's jobs.
 func Argv(run *record.Run, key record.Key, turn record.Turn, plain bool) []string {
-	return []string{run.Binary, "watch", run.Dir, key.Stage, strconv.Itoa(key.Index), turn.String(), strconv.FormatBool(plain)}
+	return []string{run.Binary, "watch", run.Dir, key.Stage, strconv.Itoa(key.Index), turn.String(), strconv.FormatBool(plain), strconv.Itoa(run.Change())}
 }
 
 // Main is a watcher's life. Its arguments come from [Argv].
 func Main(args []string) error {
-	if len(args) != 5 {
+	if len(args) != 6 {
 		return exit.Usagef("watch is started by a job's supervisor")
 	}
 	signals := make(chan os.Signal, 4)
@@ -50,6 +50,13 @@ func Main(args []string) error {
 	var err error
 	if w.run, err = record.OpenRun(args[0]); err != nil {
 		return err
+	}
+	if change, _ := strconv.Atoi(args[5]); change > 0 {
+		changes, err := w.run.Changes()
+		if err != nil {
+			return err
+		}
+		w.run = w.run.As(changes.UpTo(change), w.key)
 	}
 	policy := w.run.Stage(w.key.Stage).Recovery
 

@@ -26,6 +26,9 @@ func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 	if w.Session.Env != nil {
 		w.killAll() // what an earlier try has left behind
 	}
+	if err := w.gatherOutputs(); err != nil {
+		return record.Misconfigured(fmt.Errorf("cannot bring the run's outputs into its new snapshot: %w", err))
+	}
 	if err := w.startSession(ctx); err != nil {
 		return record.Misconfigured(err)
 	}
@@ -112,7 +115,7 @@ func (w *Workspace) redirect(afterSetup bool) error {
 		name     string
 		redirect func(path string) error
 	}{{w.Work.Output, w.Log.RedirectOutput}, {w.Work.Error, w.Log.RedirectError}} {
-		if stream.name == "" || shell.ReadsEnv(stream.name) != afterSetup {
+		if stream.name == "" || w.switched || shell.ReadsEnv(stream.name) != afterSetup {
 			continue
 		}
 		path, err := w.Session.Values(w.Values).Text(stream.name)

@@ -39,7 +39,7 @@ func (w *Workspace) shareRoot() error {
 	if err != nil || checkpoint == nil {
 		return nil // claimRoot reports it
 	}
-	copied, err := snapshot.Open(w.Run.Dir)
+	copied, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (w *Workspace) beginShift() *snapshot.Shift {
 	if w.Run.Snapshot == nil || len(stage.Sweep) == 0 || paired {
 		return nil
 	}
-	return snapshot.Begin(w.Run.Dir, record.FileName(stage.Name), w.ID)
+	return snapshot.Begin(w.Run.SnapshotFolder(w.Run.Snapshot), record.FileName(stage.Name), w.ID)
 }
 
 // ReturnOutputs gives workdir what the unit has written into the snapshot.
@@ -91,7 +91,7 @@ func (w *Workspace) ReturnOutputs(ctx context.Context) {
 		w.Log.Printf("a point that is still running will copy this one's new files to %s", w.Work.Workdir)
 		return
 	}
-	copied, err := snapshot.Open(w.Run.Dir)
+	copied, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
 	if err != nil {
 		w.warnf("what the job wrote may be in %s alone: %v", w.Run.Snapshot.Dir, err)
 		return

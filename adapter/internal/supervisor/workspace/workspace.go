@@ -4,6 +4,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,8 @@ type Workspace struct {
 	shift *snapshot.Shift
 	// setUp says that setup has run to its end, so that teardown is owed.
 	setUp bool
+	// switched says that the work is no longer that with which the job began.
+	switched bool
 	// afterSetUp is for Environment.
 	afterSetUp atomic.Pointer[shell.Session]
 }
@@ -44,6 +47,10 @@ func (w *Workspace) Occupy(ctx context.Context, jobEnding <-chan struct{}) {
 	if len(options.Nodes) < len(w.Nodes) {
 		options.Delay = time.Second // they are only guards, and the workers' start comes first
 	}
+	// A job's only node needs its watcher just to hear of a preemption early, so under a rate limit the standbys go first.
+	if pace := w.Site.Pace(w.stage()); pace > 0 && len(w.Nodes) == 1 {
+		options.Delay = pace + rand.N(2*pace)
+	}
 	if len(options.Nodes) > 0 {
 		w.Watch = watch.Start(ctx, options)
 	}
@@ -56,6 +63,7 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 		// srun would go on asking for the old amount, and be refused.
 		w.Session = w.Session.Without(slurm.MemoryVariables...)
 	}
+	w.noteCode(ctx, attempt.Number)
 	return task.Open(ctx, w.Job, attempt, w.Run.AttemptDir(w.Key, attempt.Number))
 }
 

@@ -1,0 +1,2 @@
+// Package steering tests update, restart, pause and resume on whole runs.
+package steering
