@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -136,8 +137,8 @@ func (s *Series) StepAt(attempt int, at time.Time) (step int64, ok bool) {
 	seconds := Value(at.Sub(s.clocks[attempt].Start).Seconds())
 	for _, point := range s.clocks[attempt].Clock {
 		if point.Max > seconds {
-			if point.Min < seconds {
-				step += int64(Value(point.Step-step) * (seconds - point.Min) / (point.Max - point.Min))
+			if point.Min <= seconds {
+				step += 1 + int64(math.Round(float64(Value(point.Step-step-1)*(seconds-point.Min)/(point.Max-point.Min))))
 			}
 			break
 		}

@@ -17,8 +17,8 @@ func reportCommand() *cli.Command {
 		Name:      "report",
 		Usage:     "show where a run's time went, what it used, and what to ask for next time",
 		ArgsUsage: "[RUN]",
-		Description: `Shows queue, setup, work and lost work on a timeline, and memory, CPU and GPU use against what was
-asked for, by default for the latest run. It needs no accounting.
+		Description: `Shows queue, setup, start-up, work and lost work on a timeline, the loss and other metrics, and memory,
+CPU and GPU use against what was asked for, by default for the latest run. It needs no accounting.
 
 Examples:
    dispatch report

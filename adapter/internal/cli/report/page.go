@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ const manyPoints = 500
 type (
 	pageStage struct {
 		Name, Point, Share, Held, Phases, NoUsage string
+		Best, StepWord                            string
+		Plots                                     []pagePlot
 		Sums                                      []pageSpan
 		Timeline                                  []pageSpan
 		From, To                                  string
@@ -78,11 +81,19 @@ func (s *Stage) page(now time.Time) pageStage {
 	unit := s.shown
 	p := pageStage{Name: s.Name, Share: s.share(), Held: length(s.held()), Resources: strings.Join(s.resourceLines(), "\n"), Notes: s.Notes}
 	for _, kind := range kinds {
-		p.Sums = append(p.Sums, pageSpan{Kind: kind, Text: length(s.Seconds[kind])})
+		if kind != Startup || s.Seconds[kind] > 0 {
+			p.Sums = append(p.Sums, pageSpan{Kind: kind, Text: length(s.Seconds[kind])})
+		}
+	}
+	if p.Plots, p.StepWord = s.plots(), "in the order printed"; s.Best != nil {
+		p.Best = s.Best.words()
+	}
+	if slices.ContainsFunc(s.Units, func(u *Unit) bool { return !u.series.Stepless }) {
+		p.StepWord = "by step"
 	}
 	passed, whole := 0.0, unit.held()+unit.Seconds[Queue]
 	for _, span := range unit.Timeline {
-		text := fmt.Sprintf("%s: %s from %s", span.Kind, length(span.seconds()), terminal.Clock(span.Start, now))
+		text := fmt.Sprintf("%s: %s from %s", span.Kind.Name(), length(span.seconds()), terminal.Clock(span.Start, now))
 		if span.Attempt != nil {
 			text = fmt.Sprintf("attempt %d, %s", *span.Attempt, text)
 		}

@@ -4,12 +4,15 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"dispatch-slurm/adapter/internal/cli/results"
 	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Report covers one run. In JSON, what is not known is null.
@@ -31,7 +34,9 @@ type Stage struct {
 	// Shown is the id of the unit that used most memory. Only its measures have series, and Notes are about it.
 	Shown string   `json:"shown"`
 	Notes []string `json:"notes"`
-	Units []*Unit  `json:"units"`
+	// Best is nil unless the stage is a sweep that has printed a loss.
+	Best  *Best   `json:"best"`
+	Units []*Unit `json:"units"`
 
 	shown *Unit
 }
@@ -42,12 +47,14 @@ type Unit struct {
 	Index int          `json:"index"`
 	State status.State `json:"state"`
 	Totals
-	Timeline []Span `json:"timeline"`
-	Usage    *Usage `json:"usage"`
+	Timeline []Span                    `json:"timeline"`
+	Usage    *Usage                    `json:"usage"`
+	Metrics  map[string]results.Metric `json:"metrics"`
 
 	params   string
 	reason   record.Reason
 	attempts []record.Attempt
+	series   *progress.Series
 }
 
 // Make reads the usage of a run's units, and works out the report.
@@ -66,6 +73,7 @@ func Make(run *status.Run, now time.Time) *Report {
 		if stage.shown != nil {
 			stage.Totals, stage.Resources = totalsOf(spans), suggest(asked, stage.Units)
 			stage.Shown, stage.Notes = stage.shown.ID, remarks(stage.shown, planned.Recovery.Checkpoints)
+			stage.Best = stage.best()
 			r.Stages = append(r.Stages, stage)
 		}
 	}
@@ -79,6 +87,9 @@ func (r *Report) unit(run *status.Run, unit *status.Unit, asked asked, checkpoin
 	}
 	if u.Totals = totalsOf(u.Timeline); unit.Reason != nil {
 		u.reason = *unit.Reason
+	}
+	if err := u.readCurves(run.Record.UnitDir(unit.Key()), len(run.Units)); err != nil {
+		r.Warnings = append(r.Warnings, strings.Split(err.Error(), "\n")...)
 	}
 	files, faults := readUsage(run.Record, unit.Key(), u.attempts)
 	if u.Usage, r.Warnings = usageOf(files), append(r.Warnings, faults...); u.Usage == nil {

@@ -11,7 +11,7 @@ import (
 
 const fewPoints = 10
 
-var marks = map[Kind]terminal.Span{Queue: terminal.Dim.Of("·"), Setup: terminal.Blue.Of("▒"), Work: terminal.Green.Of("█"), Lost: terminal.Red.Of("x")}
+var marks = map[Kind]terminal.Span{Queue: terminal.Dim.Of("·"), Setup: terminal.Blue.Of("▒"), Startup: terminal.Yellow.Of("░"), Work: terminal.Green.Of("█"), Lost: terminal.Red.Of("x")}
 
 // Show shows the report in a terminal.
 func (r *Report) Show(page *terminal.Page) {
@@ -29,6 +29,12 @@ func (r *Report) Show(page *terminal.Page) {
 			stage.showPoints(page)
 		}
 		stage.shown.show(page, columns)
+		if featured := stage.featured(); featured != nil && len(featured.Metrics) > 0 {
+			if page.Line(); stage.Best != nil {
+				page.Field("best", stage.Best.words())
+			}
+			featured.showCurves(page, stage.metricNames(), columns)
+		}
 		if lines := stage.resourceLines(); lines != nil {
 			page.Line()
 			label := "next time"
@@ -65,7 +71,10 @@ func (s *Stage) showPoints(page *terminal.Page) {
 func (t Totals) show(page *terminal.Page) {
 	legend := []terminal.Span{terminal.Label("time")}
 	for _, kind := range kinds {
-		legend = append(legend, marks[kind], terminal.Span{Text: " " + string(kind) + " " + length(t.Seconds[kind])}, terminal.Span{Text: "   "})
+		if kind == Startup && t.Seconds[kind] == 0 {
+			continue
+		}
+		legend = append(legend, marks[kind], terminal.Span{Text: " " + kind.Name() + " " + length(t.Seconds[kind])}, terminal.Span{Text: "   "})
 	}
 	page.Line(legend[:len(legend)-1]...)
 	if t.Productive != nil {

@@ -1,11 +1,14 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
+	"dispatch-slurm/launcher/progress"
 )
 
 // Kind says what a stretch of time went on.
@@ -15,11 +18,13 @@ type Kind string
 const (
 	Queue Kind = "queue"
 	Setup Kind = "setup" // all that holds nodes and is not work: setup, restarts and teardown
-	Work  Kind = "work"
-	Lost  Kind = "lost" // work that no checkpoint kept
+	// Startup is the program's own time before its first step, where it prints steps.
+	Startup Kind = "startup"
+	Work    Kind = "work"
+	Lost    Kind = "lost" // work that no checkpoint kept
 )
 
-var kinds = []Kind{Queue, Setup, Work, Lost}
+var kinds = []Kind{Queue, Setup, Startup, Work, Lost}
 
 // Span is a stretch of a unit's life.
 type Span struct {
@@ -35,6 +40,7 @@ func (s Span) seconds() float64 { return s.End.Sub(s.Start).Seconds() }
 func timeline(unit *status.Unit, rounds []*record.Round, checkpoints bool, now time.Time) []Span {
 	spans := []Span{}
 	var at time.Time
+	printsSteps := slices.ContainsFunc(recovery.Attempts(unit.Jobs), func(a record.Attempt) bool { return a.Training != nil && !a.Training.Began.IsZero() })
 	until := func(end time.Time, kind Kind, attempt *int) {
 		if n := len(spans) - 1; n >= 0 && kind == Setup && spans[n].Kind == Setup && spans[n].End.Equal(at) && end.After(at) {
 			spans[n].End, at = end, end
@@ -68,6 +74,7 @@ func timeline(unit *status.Unit, rounds []*record.Round, checkpoints bool, now t
 			}
 			until(attempt.Start, Setup, nil)
 			until(attempt.Progress.Started, Setup, nil)
+			until(startupEnd(&attempt, printsSteps, stop), Startup, &attempt.Number)
 			later := slices.Clone(job.Attempts[n+1:])
 			for _, job := range unit.Jobs[i+1:] {
 				later = append(later, job.Attempts...)
@@ -86,6 +93,25 @@ func timeline(unit *status.Unit, rounds []*record.Round, checkpoints bool, now t
 	return spans
 }
 
+// startupEnd returns when an attempt began to train, or zero if that is not known. printsSteps says that one of the
+// unit's attempts has printed steps, so that one which has printed none has not got that far.
+func startupEnd(attempt *record.Attempt, printsSteps bool, stop time.Time) time.Time {
+	var training progress.Status
+	if attempt.Training != nil {
+		training = *attempt.Training
+	}
+	end := cmp.Or(training.Began, training.Advanced, stop)
+	// A program that prints seldom may have trained, and saved, without a word.
+	worked := len(attempt.Progress.Published) > 0 || attempt.Ending != nil && attempt.Ending.Reason == record.Succeeded
+	switch {
+	case training.Began.IsZero() && (worked || !printsSteps):
+		return time.Time{}
+	case end.After(stop):
+		return stop // the step was timed by another node's clock
+	}
+	return end
+}
+
 // keptUntil returns the moment up to which an attempt's work has counted.
 func keptUntil(attempt *record.Attempt, later []record.Attempt, checkpoints bool, stop time.Time) time.Time {
 	if attempt.Ending == nil || attempt.Ending.Reason == record.Succeeded {
@@ -100,8 +126,10 @@ func keptUntil(attempt *record.Attempt, later []record.Attempt, checkpoints bool
 		return time.Time{}
 	}
 	var kept time.Time
-	if saves := attempt.Progress.Published; len(saves) > 0 {
-		kept = saves[len(saves)-1].Time
+	for _, save := range attempt.Progress.Published {
+		if attempt.Ending.Reason != record.Diverged || attempt.Training == nil || !recovery.IsAfterLastFinite(save, attempt.Training) {
+			kept = save.Time
+		}
 	}
 	// Where the next attempt began is the last word: a save may have gone unrecorded, or failed to load.
 	first := true
@@ -131,7 +159,7 @@ type Totals struct {
 }
 
 func totalsOf(spans []Span) Totals {
-	t := Totals{Seconds: map[Kind]float64{Queue: 0, Setup: 0, Work: 0, Lost: 0}}
+	t := Totals{Seconds: map[Kind]float64{Queue: 0, Setup: 0, Startup: 0, Work: 0, Lost: 0}}
 	for _, span := range spans {
 		t.Seconds[span.Kind] += span.seconds()
 	}
@@ -141,4 +169,6 @@ func totalsOf(spans []Span) Totals {
 	return t
 }
 
-func (t Totals) held() float64 { return t.Seconds[Setup] + t.Seconds[Work] + t.Seconds[Lost] }
+func (t Totals) held() float64 {
+	return t.Seconds[Setup] + t.Seconds[Startup] + t.Seconds[Work] + t.Seconds[Lost]
+}

@@ -14,6 +14,14 @@ import (
 
 const noUsage = "no usage was recorded: nothing has run for long enough"
 
+// Name is the kind in words.
+func (k Kind) Name() string {
+	if k == Startup {
+		return "start-up"
+	}
+	return string(k)
+}
+
 func length(seconds float64) string {
 	if seconds > 0 && seconds < 9.95 {
 		return terminal.Number(seconds) + "s"
