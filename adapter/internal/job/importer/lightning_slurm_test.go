@@ -24,8 +24,8 @@ func TestTheDefaultRequeueIsKeptOnRealSlurm(t *testing.T) {
 func TestLightningsOwnRequeueGoesOn(t *testing.T) {
 	t.Parallel()
 	c := cluster.Real(t, cluster.Options{Nodes: 1})
-	job := importInto(t, c, "requeue", "#SBATCH --signal=USR1@10 --time=60\nsrun python "+c.Payload("hydra_lightning.py")+" +wait_at=3").submit()
-	c.CutLimit(job.jobIn("waiting"), time.Now().Add(15*time.Second))
+	job := importInto(t, c, "requeue", "#SBATCH --signal=USR1@20 --time=60\nsrun python "+c.Payload("hydra_lightning.py")+" +wait_at=3").submit()
+	c.CutLimit(job.jobIn("waiting"), time.Now().Add(25*time.Second))
 	job.ends(0, "time-limit", "succeeded")
 	if log := c.MustRun("dispatch", "logs", job.run); !strings.Contains(log, "training starts at step 3") {
 		t.Errorf("the second job did not go on from Lightning's own save:\n%s", log)
@@ -43,7 +43,7 @@ func TestHydraGetsLightningsSave(t *testing.T) {
 	if said := c.Run("dispatch", "validate", "hydra/job.yaml").Stderr; !strings.Contains(said, `resumeArgs: ["+ckpt_path='{path}'"]`) {
 		t.Errorf("validate does not give the form that works:\n%s", said)
 	}
-	job.submit("--set", "recovery.retries=1").ends(1, "worker-failed", "worker-failed", "worker-failed")
+	job.submit("--set", "recovery={retries: 1, outageWait: 0s}").ends(1, "worker-failed", "worker-failed", "worker-failed")
 	if said := strings.Join(strings.Fields(c.MustRun("dispatch", "why", job.run)), " "); !strings.Contains(said, form) || !strings.Contains(said, "the save is not at fault") {
 		t.Errorf("why does not give the form that works:\n%s", said)
 	}
