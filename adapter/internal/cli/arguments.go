@@ -26,11 +26,14 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		return append(path, args...), nil
 	}
 	var positional []string
+	depth := len(path)
 	for i := 0; i < len(args); i++ {
 		switch arg := args[i]; {
 		case arg == "--":
 			positional = append(positional, args[i:]...)
 			i = len(args)
+		case slices.Contains([]string{"--help", "-help", "-h"}, arg):
+			return append(path[:depth], "--help"), nil // the library would take an argument for a topic
 		case len(arg) < 2 || arg[0] != '-':
 			positional = append(positional, arg)
 		case len(arg) > 2 && strings.Trim(arg[2:], "0123456789") == "" && takesValue(command, arg[1:2]): // -n20

@@ -43,12 +43,10 @@ func readJob(c *cli.Context) (*plan.Job, error) {
 	return jobfile.Load(own[0], jobOptions(c, passed...))
 }
 
-// fileError gives an error from reading a job or launch file its exit code. Errors that have places are
-// printed here, without the program's name, so that editors can jump to them.
+// fileError gives an error from reading a job or launch file its exit code.
 func fileError(err error) error {
 	if problems, ok := errors.AsType[yamlfile.Problems](err); ok {
-		fmt.Fprintln(os.Stderr, problems)
-		return exit.Silently(exit.Usage)
+		err = placedError{problems}
 	}
 	return exit.With(exit.Usage, err)
 }

@@ -54,6 +54,7 @@ func Main(args []string) int {
 	if filepath.Base(args[0]) == "launch" {
 		program = "launch"
 	}
+	printedJSON = false
 	app := newApp(program)
 	if len(args) > 1 && args[1] == completeWords {
 		return printChoices(app, args[2:])
@@ -66,13 +67,12 @@ func Main(args []string) int {
 	if err == nil {
 		err = app.Run(slices.Concat([]string{program}, host, ordered))
 	}
-	if coded, ok := errors.AsType[*exit.Error](err); err != nil && (!ok || coded.Err != nil) {
-		say(program, err.Error())
-	}
+	code := exit.Code(err)
 	if _, unknownTopic := errors.AsType[cli.ExitCoder](err); unknownTopic && slices.Contains(ordered, "help") {
-		return exit.Usage
+		code = exit.Usage
 	}
-	return exit.Code(err)
+	reportError(program, args[1:], err, code)
+	return code
 }
 
 func newApp(program string) *cli.App {
@@ -88,6 +88,7 @@ func newApp(program string) *cli.App {
 		app.Usage, app.Description, app.Commands = launch.Usage, launch.Description, launch.Subcommands
 	} else {
 		app.Flags = []cli.Flag{hostFlag()}
+		app.CustomAppHelpTemplate = groupedHelp(app.Commands)
 	}
 	app.OnUsageError = usageError
 	prepare(app.Commands)

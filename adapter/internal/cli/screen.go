@@ -36,6 +36,9 @@ func present(c *cli.Context, document any, show func(*terminal.Page)) error {
 // printDocument prints indented JSON.
 func printDocument(document any) error { return printJSON(document, "  ") }
 
+// printedJSON says that the command has printed a document.
+var printedJSON bool
+
 // printJSON prints on one line if indent is empty. It also escapes the characters that JSON allows and a terminal acts on.
 func printJSON(document any, indent string) error {
 	var text, safe strings.Builder
@@ -53,6 +56,7 @@ func printJSON(document any, indent string) error {
 			safe.WriteRune(r)
 		}
 	}
+	printedJSON = true
 	_, err := os.Stdout.WriteString(safe.String())
 	return err
 }
