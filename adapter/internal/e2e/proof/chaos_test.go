@@ -30,11 +30,13 @@ const chaosJob = `
 name: chaos
 resources: {nodes: %d, partition: scavenge, time: 4h}
 recovery: {retries: 6, outageWait: 12s, maxJobs: 1000, spareNodes: %d}
+notify: {command: 'echo $DISPATCH_EVENT >>~/notified', events: [succeeded, failed, cancelled]}
 launch:
   train:
     command: [python, %s, --output_dir, out, %s]
     procsPerNode: 1
     lease: %v
+    hangTimeout: 30s
   checkpoint:
     root: out
     framework: generic
@@ -64,10 +66,11 @@ func TestChaos(t *testing.T) {
 	}
 	options := cluster.Options{
 		Nodes: 6, Proctrack: plan.proctrack, GraceTime: graceTime, KillWait: killWait, SlurmdTimeout: slurmdTimeout,
-		Prolog: true, Conf: []string{"BatchStartTimeout=2", "PrologFlags=Alloc"},
+		Strict: true, Conf: []string{"BatchStartTimeout=2"},
 	}
 	var ours, theirs outcome
 	var want string
+	compared := len(plan.faults) >= 50
 	t.Run("with", func(t *testing.T) {
 		t.Run("dispatch", func(t *testing.T) {
 			t.Parallel()
@@ -75,12 +78,15 @@ func TestChaos(t *testing.T) {
 			defer keepEvidence(t, c)
 			c.WriteFile("job.yaml", fmt.Sprintf(chaosJob, ranks, plan.spares, witness(c), strings.Join(args, ", "), lease))
 			run := c.MustRun("dispatch", "submit", "job.yaml")
-			if ours = weather(t, c, plan); ours.stopped != "" {
+			if ours = weather(t, c, plan, run); ours.stopped != "" {
 				t.Fatalf("training stopped after fault %d: %s\n%v", ours.dealt, ours.stopped, c.Run("dispatch", "status", run))
 			}
 			c.MustRun("dispatch", "wait", run)
 			c.AssertClean()
-			checkRecords(t, c, run)
+			checkRecords(t, c, run, ours.reasons)
+			if told := c.ReadFile("notified"); told != "succeeded\n" {
+				t.Errorf("the notifications were %q", told)
+			}
 			for _, overlap := range ours.overlaps {
 				t.Errorf("two attempts were alive at once: %s", overlap)
 			}
@@ -88,10 +94,14 @@ func TestChaos(t *testing.T) {
 		t.Run("reference.sbatch", func(t *testing.T) {
 			t.Parallel()
 			c := cluster.Real(t, options)
-			c.Setenv("PROCS", "1")
-			c.MustRun(append([]string{"sbatch", "--partition=scavenge", "--time=4:00:00", c.Payload("reference.sbatch"), witness(c), "out"}, args...)...)
-			theirs = weather(t, c, plan)
-			c.MustRun("scancel", "--me")
+			// It can stand still for minutes, which a short run should not wait for.
+			if compared {
+				c.Setenv("PROCS", "1")
+				c.MustRun(append([]string{"sbatch", "--partition=scavenge", "--time=4:00:00", c.Payload("reference.sbatch"), witness(c), "out"}, args...)...)
+				theirs = weather(t, c, plan, "")
+				c.MustRun("scancel", "--me")
+			}
+			witness(c)
 			want = uninterrupted(c, plan.steps)
 			checkWitness(t, c)
 		})
@@ -99,14 +109,16 @@ func TestChaos(t *testing.T) {
 	fmt.Printf("\nSeed %d, %d faults, %d steps, load %s\n\n", seed, len(plan.faults), plan.steps, load())
 	fmt.Println("| | Faults dealt | Attempts | Overlaps | Time | Result |\n|---|---|---|---|---|---|")
 	fmt.Println(ours.row("dispatch", plan, want))
-	fmt.Println(theirs.row("reference.sbatch", plan, want))
+	if compared {
+		fmt.Println(theirs.row("reference.sbatch", plan, want))
+	}
 	if ours.digest != want {
 		t.Errorf("the digest is %q, and that of an uninterrupted run is %q", ours.digest, want)
 	}
 }
 
-func weather(t *testing.T, c *cluster.Cluster, plan schedule) outcome {
-	o := outcome{storm: storm{t: t, c: c}}
+func weather(t *testing.T, c *cluster.Cluster, plan schedule, run string) outcome {
+	o := outcome{storm: storm{t: t, c: c, runID: run}}
 	o.run(plan.faults)
 	o.took = time.Since(o.began)
 	if o.stopped == "" {
@@ -158,7 +170,7 @@ if os.environ["DISPATCH_ATTEMPT"] == "outer":
 }
 
 // checkRecords holds status to what the workers saw, and looks for files that were left behind.
-func checkRecords(t *testing.T, c *cluster.Cluster, run string) {
+func checkRecords(t *testing.T, c *cluster.Cluster, run string, possible map[string][]string) {
 	var report struct{ Runs []status.Run }
 	if err := json.Unmarshal([]byte(c.MustRun("dispatch", "status", run, "--json")), &report); err != nil {
 		t.Fatal(err)
@@ -170,6 +182,13 @@ func checkRecords(t *testing.T, c *cluster.Cluster, run string) {
 			t.Fatalf("status does not say how %s ended", attempt.ID)
 		}
 		reasons[string(*attempt.Reason)]++
+		causes := append(possible[attempt.ID], "succeeded")
+		if possible[attempt.ID] == nil {
+			causes = append(causes, "node-lost") // it was started on a node that was away, or whose Prolog failed
+		}
+		if !slices.Contains(causes, string(*attempt.Reason)) {
+			t.Errorf("%s is recorded as %s (%s), and its faults explain only %v", attempt.ID, *attempt.Reason, attempt.Message, causes)
+		}
 	}
 	t.Logf("the attempts ended as %v", reasons)
 	for _, w := range workers(c, 0) {

@@ -42,7 +42,7 @@ func TestRequests(t *testing.T) {
 				"resources: {mem: 100M, time: 3h}\nrecovery: {maxJobs: 2, lease: 2m}\nsweep: {n: {range: 1-%d}}\ncommand: echo >>started; exec sleep 9999\n", site.points))
 			c.Admin("sdiag", "--reset")
 			submitted := time.Now()
-			run := c.MustRun("dispatch", "submit", "job.yaml")
+			c.MustRun("dispatch", "submit", "job.yaml")
 			c.Eventually("all points run", func() bool { return len(c.ReadFile("started")) == site.points })
 			allRan := time.Since(submitted)
 			// The standbys and the watchers' steps belong to the start.
@@ -60,7 +60,6 @@ func TestRequests(t *testing.T) {
 				t.Errorf("each job made %.2f queries a minute, and the points started %d times", queries, started)
 			}
 			rows = append(rows, []any{site.name, site.points, allRan.Round(time.Second), atStart, running, fmt.Sprintf("%.2f", queries), ownCall.Round(10 * time.Millisecond)})
-			c.Run("dispatch", "cancel", run)
 		})
 	}
 	table("Requests to slurmctld", []string{

@@ -20,22 +20,49 @@ const (
 type kind string
 
 const (
-	killWorker     kind = "kill a worker"
-	killAgent      kind = "kill an agent"
-	killKeeper     kind = "kill a keeper"
-	killSrun       kind = "kill srun"
-	killLauncher   kind = "kill the coordinator"
-	killSupervisor kind = "kill the supervisor"
-	crashNode      kind = "crash the other node"
-	crashBatchNode kind = "crash the batch node"
-	cutNode        kind = "unplug the other node"
-	cutBatchNode   kind = "unplug the batch node"
-	preempt        kind = "preempt the job"
-	restartCtld    kind = "restart the controller"
-	killInOutage   kind = "kill a worker while the controller is away"
-	failProlog     kind = "preempt the job, and fail the next one's Prolog"
-	suspend        kind = "suspend the job"
+	killWorker       kind = "kill a worker"
+	killAgent        kind = "kill an agent"
+	killKeeper       kind = "kill a keeper"
+	killSrun         kind = "kill srun"
+	killLauncher     kind = "kill the coordinator"
+	killSupervisor   kind = "kill the supervisor"
+	crashNode        kind = "crash the other node"
+	crashBatchNode   kind = "crash the batch node"
+	cutNode          kind = "unplug the other node"
+	cutBatchNode     kind = "unplug the batch node"
+	preempt          kind = "preempt the job"
+	restartCtld      kind = "restart the controller"
+	killInOutage     kind = "kill a worker while the controller is away"
+	failProlog       kind = "preempt the job, and fail the next one's Prolog"
+	suspend          kind = "suspend the job"
+	hang             kind = "stop a worker for good"
+	limitSubmissions kind = "allow one job in the queue, and preempt twice"
+	restart          kind = "dispatch restart"
+	pause            kind = "dispatch pause, and resume"
 )
+
+// reasons are those that may be recorded for an attempt that a fault of this kind has met.
+func (k kind) reasons() []string {
+	switch k {
+	case killWorker, killInOutage:
+		return []string{"worker-failed"}
+	case killAgent, killKeeper, killSrun, killLauncher:
+		return []string{"worker-failed", "node-lost"}
+	case killSupervisor:
+		return []string{"supervisor-lost"}
+	case crashNode, crashBatchNode, cutNode, cutBatchNode:
+		return []string{"node-lost"}
+	case preempt, failProlog, limitSubmissions:
+		return []string{"preempted"}
+	case hang:
+		return []string{"hung"}
+	case restart:
+		return []string{"restarted"}
+	case pause:
+		return []string{"paused"}
+	}
+	return nil
+}
 
 // fatal reports that no attempt survives a fault of this kind. One may survive a short cut.
 func (k kind) fatal() bool {
@@ -86,6 +113,7 @@ func newSchedule(seed, count int) schedule {
 		deck = []kind{
 			killWorker, killWorker, killAgent, killKeeper, killSrun, killLauncher, killSupervisor, crashNode, crashNode,
 			crashBatchNode, cutNode, cutBatchNode, preempt, restartCtld, killInOutage, failProlog, suspend,
+			hang, limitSubmissions, restart, pause,
 		}
 	}
 	for i, k := range kinds[:count] {
@@ -111,6 +139,10 @@ func newSchedule(seed, count int) schedule {
 			f.lasts = time.Duration(2+random.IntN(24)) * time.Second
 		case restartCtld, killInOutage:
 			f.lasts = time.Duration(1+random.IntN(8)) * time.Second
+		}
+		if k == limitSubmissions {
+			// Training goes on until the standby is tried again.
+			s.steps += 12 * saveEvery
 		}
 		if k == suspend {
 			// Slurm takes two seconds to stop the job, and training goes on meanwhile.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,6 +22,10 @@ type storm struct {
 	t     *testing.T
 	c     *cluster.Cluster
 	began time.Time
+	// runID is dispatch's. For a hand-written script it is empty, and a preemption stands in for dispatch's commands.
+	runID string
+	// reasons maps each attempt to those that its faults can have caused.
+	reasons map[string][]string
 	// away maps the nodes that are crashed, unplugged or drained to their return.
 	away map[string]repair
 
@@ -37,12 +42,13 @@ type repair struct {
 }
 
 func (s *storm) run(faults []fault) {
-	s.began, s.away = time.Now(), map[string]repair{}
+	s.began, s.away, s.reasons = time.Now(), map[string]repair{}, map[string][]string{}
 	for i, f := range faults {
 		var world []worker
 		if !s.await(func() bool { world = liveWorld(s.c, ranks); return world != nil && s.isDue(f, world[0]) }) {
 			break
 		}
+		s.reasons[world[0].Attempt] = append(s.reasons[world[0].Attempt], f.kind.reasons()...)
 		where := s.deal(f, world)
 		s.t.Logf("%4.0f s  fault %d at step %d of %s: %v (%s)", time.Since(s.began).Seconds(), i+1, world[0].step, world[0].Attempt, f, where)
 		s.dealt, s.victim, s.survives = i+1, world[0], !f.kind.fatal()
@@ -98,9 +104,25 @@ func (s *storm) await(done func() bool) bool {
 // its coordinator, and bash for its supervisor.
 func (s *storm) deal(f fault, world []worker) string {
 	c, target := s.c, world[f.rank]
+	if s.runID == "" && (f.kind == restart || f.kind == pause || f.kind == limitSubmissions) {
+		f.kind = preempt
+	}
 	switch f.kind {
 	case killWorker:
 		return s.kill(target.Node, target.PID)
+	case hang:
+		c.Kill(target.Node, target.PID, syscall.SIGSTOP)
+		return target.Node
+	case restart:
+		c.MustRun("dispatch", "restart", s.runID)
+		return "job " + target.Job
+	case pause:
+		c.MustRun("dispatch", "pause", s.runID)
+		c.MustRun("dispatch", "resume", s.runID)
+		return "job " + target.Job
+	case limitSubmissions:
+		s.preemptUnderALimit(target)
+		return "job " + target.Job
 	case killAgent:
 		return s.kill(target.Node, target.Parent)
 	case killKeeper:
@@ -147,6 +169,28 @@ func (s *storm) deal(f fault, world []worker) string {
 		s.away[node] = repair{time.Now().Add(f.lasts), c.Mend}
 	}
 	return node
+}
+
+// preemptUnderALimit has a job start that can get no standby, and preempts that one too. It returns when the run has
+// a standby again.
+func (s *storm) preemptUnderALimit(first worker) {
+	c := s.c
+	c.SetSubmitLimit(1)
+	for range 2 {
+		c.Preempt(first.Job)
+		s.reasons[first.Attempt] = append(s.reasons[first.Attempt], "preempted")
+		ended := first.Attempt
+		if !s.await(func() bool {
+			if world := liveWorld(c, ranks); world != nil {
+				first = world[0]
+			}
+			return first.Attempt != ended
+		}) {
+			return
+		}
+	}
+	c.SetSubmitLimit(100)
+	s.await(func() bool { time.Sleep(time.Second); return len(c.Jobs("PENDING")) > 0 })
 }
 
 // failNextProlog ends a job, so that another has to start, and returns the node that this leaves drained.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"dispatch-slurm/testdata/cluster"
 )
@@ -23,6 +24,9 @@ type worker struct {
 	path     string
 	step     int // the last that it finished; only rank 0 says
 	lastLine string
+	started  time.Time
+	// resumed is the step that it began behind, or -1 until rank 0 has said.
+	resumed int
 }
 
 // witness makes the cluster's later jobs run ddp.py when they are given the returned script.
@@ -41,7 +45,10 @@ func workers(c *cluster.Cluster, last int) []worker {
 	var list []worker
 	for _, path := range paths {
 		lines := strings.Split(c.ReadFile(path), "\n")
-		w := worker{path: path}
+		w := worker{path: path, resumed: -1}
+		var nanoseconds int64
+		_, _ = fmt.Sscanf(filepath.Base(path), "%d-", &nanoseconds) // witness.py names every file so
+		w.started = time.Unix(0, nanoseconds)
 		if len(lines) < 2 || json.Unmarshal([]byte(lines[0]), &w) != nil {
 			continue
 		}
@@ -49,6 +56,11 @@ func workers(c *cluster.Cluster, last int) []worker {
 		w.lastLine = lines[len(lines)-1]
 		for _, line := range slices.Backward(lines) {
 			if _, err := fmt.Sscanf(line, "step %d", &w.step); err == nil {
+				break
+			}
+		}
+		for _, line := range lines {
+			if _, err := fmt.Sscanf(line, "starting from step %d", &w.resumed); err == nil {
 				break
 			}
 		}

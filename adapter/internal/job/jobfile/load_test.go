@@ -84,7 +84,7 @@ const (
 func TestSmallestJob(t *testing.T) {
 	job := mustLoad(t, "command: [echo, 2e-5, 3.10, off, 0755, null]\n", "--", "a b")
 	dir := filepath.Dir(job.File)
-	same(t, "job", &plan.Job{Name: "job", File: job.File, Stages: []plan.Stage{{
+	same(t, "job", &plan.Job{Name: "job", File: job.File, Source: job.Source, Stages: []plan.Stage{{
 		When:    "success",
 		Options: plan.Options{option("job-name", "job"), option("chdir", dir), option("open-mode", "append"), {Name: "no-requeue"}},
 		Work: plan.Work{

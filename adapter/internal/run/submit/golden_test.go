@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,6 +32,7 @@ func TestGoldenCalls(t *testing.T) {
 			run := u.queue(string(job))
 			if strings.Contains(string(job), "--wait, 1:go") {
 				u.standby(run)
+				u.Eventually("the watcher has started", func() bool { return slices.ContainsFunc(u.Calls("srun"), isWatcher) })
 				u.WriteFile("go", "")
 			}
 			u.MustRun("dispatch", "wait", run)
@@ -50,10 +52,17 @@ func TestGoldenCalls(t *testing.T) {
 	}
 }
 
+func isWatcher(call cluster.Call) bool {
+	return slices.Contains(call.Args, "--job-name=dispatch-watch")
+}
+
 // transcript also checks that each script is, byte for byte, what render prints.
 func (u user) transcript(run string) string {
 	var calls, scripts strings.Builder
-	for _, call := range append(u.Calls("sbatch"), u.Calls("srun")...) {
+	// The watchers start beside the others, and are listed last.
+	others := slices.DeleteFunc(u.Calls("srun"), isWatcher)
+	watchers := slices.DeleteFunc(u.Calls("srun"), func(call cluster.Call) bool { return !isWatcher(call) })
+	for _, call := range slices.Concat(u.Calls("sbatch"), others, watchers) {
 		fmt.Fprintf(&calls, "%s$ %s", call.Node, call.Args[0])
 		for _, arg := range call.Args[1:] {
 			calls.WriteString("\n    " + arg)
