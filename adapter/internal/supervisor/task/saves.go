@@ -30,8 +30,8 @@ type saves struct {
 	// stopped is closed by stop.
 	stopped chan struct{}
 	stop    func()
-	// finish makes the last poll, for which nothing of the attempt may be alive.
-	finish func()
+	// over is closed when nothing of the attempt is alive, and released when the root has been let go after that.
+	over, released chan struct{}
 	// watcher is nil until the command starts.
 	watcher atomic.Pointer[checkpoint.Watcher]
 }
@@ -43,7 +43,7 @@ type resumption struct {
 
 func newSaves(b *base) *saves {
 	stopped := make(chan struct{})
-	return &saves{base: b, stopped: stopped, stop: sync.OnceFunc(func() { close(stopped) }), finish: func() {}}
+	return &saves{base: b, stopped: stopped, stop: sync.OnceFunc(func() { close(stopped) }), over: make(chan struct{}), released: make(chan struct{})}
 }
 
 // begin chooses the save and starts to watch the root. With an ending, the command must not start.
@@ -60,13 +60,20 @@ func (s *saves) begin() (resumption, *record.Ending) {
 		return resumption{}, record.Misconfigured(err)
 	}
 	store.SetAuthor(resume.Author(s.Work, s.Values))
-	resolution, watcher, err := s.resolve(store)
-	if errors.Is(err, errStopped) {
-		return resumption{}, recovery.Interruption(record.Interrupted, "%v", err)
+	choices := make(chan choice, 1)
+	go s.keep(store, choices)
+	select {
+	case c := <-choices:
+		return s.announce(store, c)
+	case <-s.stopped: // a root that hangs must not hold the job's end up
+	case <-s.ctx.Done():
 	}
-	for _, note := range resolution.Notes() {
-		s.Log.Printf("%s", note)
-	}
+	return resumption{}, recovery.Interruption(record.Interrupted, "the attempt was stopped while its checkpoint was being chosen")
+}
+
+// announce tells the supervisor of a choice, and returns what to tell the program.
+func (s *saves) announce(store *checkpoint.Store, c choice) (resumption, *record.Ending) {
+	resolution, err := c.resolution, c.err
 	chosen := event.SaveChosen{Attempt: s.attempt.Number, Resolution: resolution}
 	if err == nil {
 		chosen.Started = time.Now()
@@ -77,7 +84,7 @@ func (s *saves) begin() (resumption, *record.Ending) {
 	} else if err != nil {
 		return resumption{}, record.NewEnding(record.WorkerFailed, exit.Failure, "%v", err)
 	}
-	s.watch(watcher)
+	s.watcher.Store(c.watcher)
 	return resumption{env: slices.Concat(store.Environment(), []string{resolution.Variable()}), args: resolution.Args}, nil
 }
 
@@ -90,50 +97,56 @@ func (s *saves) awaitSave(stop Stop) {
 	watcher.AwaitSave(s.ctx, stop.Grace, func(note string) { s.Log.Printf("%s", note) })
 }
 
-var errStopped = errors.New("the attempt was stopped while its checkpoint was being chosen")
+// rootInUse is held by the attempt that is working on the root. One that has given up on a call that hangs keeps it
+// until that returns, since two that put a backup back at once could lose it.
+var rootInUse sync.Mutex
 
-// resolve does not wait for a root that hangs once the attempt has been told to stop.
-func (s *saves) resolve(store *checkpoint.Store) (checkpoint.Resolution, *checkpoint.Watcher, error) {
-	var (
-		resolution checkpoint.Resolution
-		watcher    *checkpoint.Watcher
-		err        error
-	)
-	request := checkpoint.RequestFor(s.attempt.Brief, "")
-	request.ReadsResume = func() bool { return resume.Asks(s.Work, s.Values, s.Session.Dir) }
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		resolution, watcher, err = store.Begin(request)
-	}()
-	select {
-	case <-done:
-		return resolution, watcher, err
-	case <-s.stopped:
-	case <-s.ctx.Done():
-	}
-	return checkpoint.Resolution{}, nil, errStopped
+// choice is what [checkpoint.Store.Begin] returns.
+type choice struct {
+	resolution checkpoint.Resolution
+	watcher    *checkpoint.Watcher
+	err        error
 }
 
-func (s *saves) watch(watcher *checkpoint.Watcher) {
-	s.watcher.Store(watcher)
-	last, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		watcher.Run(pollInterval, last, func(update checkpoint.Update) {
-			for _, warning := range update.Warnings {
-				s.Log.Printf("warning: %s", warning)
-			}
-			if update.HasNews() {
-				s.Post(event.SavesPublished{Attempt: s.attempt.Number, Update: update})
-			}
-		})
-	}()
-	s.finish = func() {
-		close(last)
-		select {
-		case <-done:
-		case <-time.After(lastPollPatience):
+// keep does all of the attempt's work on the root.
+func (s *saves) keep(store *checkpoint.Store, choices chan<- choice) {
+	defer close(s.released)
+	if !rootInUse.TryLock() {
+		s.Log.Printf("waiting for %s, which has yet to answer an earlier attempt", store.Root())
+		rootInUse.Lock()
+	}
+	defer rootInUse.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	request := checkpoint.RequestFor(s.attempt.Brief, "")
+	request.ReadsResume = func() bool { return resume.Asks(s.Work, s.Values, s.Session.Dir) }
+	resolution, watcher, err := store.Begin(request)
+	for _, note := range resolution.Notes() {
+		s.Log.Printf("%s", note)
+	}
+	choices <- choice{resolution, watcher, err}
+	if err != nil {
+		return
+	}
+	watcher.Run(pollInterval, s.over, func(update checkpoint.Update) {
+		for _, warning := range update.Warnings {
+			s.Log.Printf("warning: %s", warning)
 		}
+		if update.HasNews() {
+			s.Post(event.SavesPublished{Attempt: s.attempt.Number, Update: update})
+		}
+	})
+}
+
+// finish has the last poll made, for which nothing of the attempt may be alive.
+func (s *saves) finish() {
+	close(s.over)
+	if s.watcher.Load() == nil {
+		return
+	}
+	select {
+	case <-s.released:
+	case <-time.After(lastPollPatience):
 	}
 }
