@@ -125,7 +125,7 @@ func remoteCommand(c *cli.Context, client *remote.Client, args []string) (remote
 		Stays:      c.Bool("wait") || c.Bool("follow"),
 		Input:      name == "shell",
 	}
-	command.Document = c.Bool("json") && (name == "wait" || command.Stays || command.Submits)
+	command.Document = c.Bool("json") && (name == "wait" || c.Value("wait") != nil)
 	if c.Value("profile") != nil {
 		if err := client.Check(); err != nil {
 			return command, fileError(err)

@@ -15,6 +15,9 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 )
 
+// These switch a terminal to the screen that status --watch and editors draw on, and back.
+const otherScreen, ownScreen = "\x1b[?1049h", "\x1b[?1049l"
+
 // signals gives Ctrl-C and its like to the command on the cluster. When none is running, or at the second, it ends a context.
 type signals struct {
 	incoming chan os.Signal
@@ -108,13 +111,20 @@ func (k *call) attend(s *session) error {
 		out = k.Stdout
 	}
 	var document bytes.Buffer
+	onOtherScreen := false
 	for {
 		m, err := s.next()
 		if err != nil {
+			if onOtherScreen {
+				os.Stdout.WriteString(ownScreen)
+			}
 			return err
 		}
 		switch m.Kind {
 		case stdout:
+			if on, off := bytes.LastIndex(m.Data, []byte(otherScreen)), bytes.LastIndex(m.Data, []byte(ownScreen)); on != off {
+				onOtherScreen = request.Stdout != nil && on > off
+			}
 			// On a terminal, messages come this way too.
 			if k.Document && request.Stdout == nil {
 				document.Write(m.Data)

@@ -108,6 +108,7 @@ func (r *relay) settle(suffix string) error {
 	if err != nil {
 		return err
 	}
+	os.RemoveAll(r.home.Path("submits", suffix)) // the run is proof enough
 	return r.send(message{Kind: answer, Run: run})
 }
 

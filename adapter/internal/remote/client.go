@@ -142,7 +142,10 @@ func (k *call) listJob(ctx context.Context) (*offer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if k.project, err = holdProject(projectName(workdir)); err != nil {
+	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); err == nil && (workdir == "/" || under(workdir, home)) {
+		return nil, exit.Usagef("workdir is %s, so all of your home would be sent, with its keys; move the job into a folder of its own", workdir)
+	}
+	if k.project, err = holdProject(projectName(workdir), k.Notef); err != nil {
 		return nil, err
 	}
 	p := k.project
@@ -165,7 +168,7 @@ func (k *call) listRun(ctx context.Context, s *session) (*offer, error) {
 		k.Notef("the workdir of %s is a folder on %s, so no code is sent", run.Run, k.Host)
 		return nil, nil
 	}
-	if k.project, err = holdProject(run.Text); err != nil {
+	if k.project, err = holdProject(run.Text, k.Notef); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(k.project.Workdir); err != nil {
@@ -209,7 +212,7 @@ func (k *call) resume(ctx context.Context) error {
 }
 
 func (k *call) reconnect(ctx context.Context) (*session, error) {
-	refusals := 0
+	refusals, said := 0, ""
 	for began, pause := time.Now(), 250*time.Millisecond; slurm.Pause(ctx, pause); pause = min(2*pause, longestPause) {
 		s, err := k.connect(ctx, true)
 		if err == nil {
@@ -217,12 +220,14 @@ func (k *call) reconnect(ctx context.Context) (*session, error) {
 			return s, nil
 		}
 		if errors.Is(err, errRefused) {
-			tty := userTerminal()
-			if refusals++; tty == nil || tty.Close() != nil || refusals == mostRefusals {
+			if refusals++; !atTerminal() || refusals == mostRefusals {
 				return nil, err
 			}
 		} else if !k.Repeatable && !k.Stays && time.Since(began) > settlePatience {
 			return nil, exit.With(exit.Unavailable, errors.New(err.Error())) // which no longer counts as a loss to recover from
+		} else if err.Error() != said && ctx.Err() == nil {
+			said = err.Error()
+			k.Notef("still trying: %s", said)
 		}
 	}
 	return nil, ctx.Err()

@@ -28,8 +28,8 @@ func projectFolder(remoteDir, project string) (string, error) {
 	dir, err := values.Text(cmp.Or(remoteDir, defaultFolder))
 	if err != nil {
 		return "", exit.Usagef("cannot use remoteDir: %v", err)
-	} else if strings.Contains(remoteDir, "$") {
-		return "", exit.Usagef("$NAME is not expanded in remoteDir %q; write {{env.NAME}}", remoteDir)
+	} else if strings.Contains(remoteDir, "$") || strings.Contains(dir, "{{") {
+		return "", exit.Usagef("remoteDir %q can have {{project}} and {{env.NAME}}, and nothing else is expanded; correct the profile", remoteDir)
 	} else if filepath.IsAbs(dir) {
 		return filepath.Clean(dir), nil
 	}

@@ -41,7 +41,7 @@ func projectName(workdir string) string {
 
 // holdProject reads what is known of a project, which is nothing at first. Until release, other commands on this
 // machine wait, so that none sends files while the cluster is taking a snapshot.
-func holdProject(name string) (*project, error) {
+func holdProject(name string, notef func(string, ...any)) (*project, error) {
 	home, err := record.DefaultHome()
 	if err != nil {
 		return nil, err
@@ -54,7 +54,11 @@ func holdProject(name string) (*project, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep a record of what is sent: %w", err)
 	}
-	_ = syscall.Flock(int(p.held.Fd()), syscall.LOCK_EX) // where there are no locks, commands do not wait for each other
+	// Where there are no locks, commands do not wait for each other.
+	if errors.Is(syscall.Flock(int(p.held.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		notef("waiting for another command that sends this folder")
+		_ = syscall.Flock(int(p.held.Fd()), syscall.LOCK_EX)
+	}
 	if err := record.Read(p.path(), p); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		p.release()
 		return nil, fmt.Errorf("%w; remove it", err)

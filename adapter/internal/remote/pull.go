@@ -74,8 +74,8 @@ func (p Pull) choose(root *os.Root, outputs []output) (c choice) {
 
 // isPlain reports a file, or a link that leads nowhere above its own folder, that is no part of a repository's machinery.
 func isPlain(f snapshot.File) bool {
-	inRepository := slices.Contains(strings.Split(strings.ToLower(f.Name), "/"), ".git")
-	return filepath.IsLocal(f.Name) && !inRepository && (f.Mode.IsRegular() || f.Mode.Type() == fs.ModeSymlink && filepath.IsLocal(f.Link))
+	inRepository := slices.Contains(strings.Split(strings.ToLower(f.Name+"/"+f.Link), "/"), ".git")
+	return filepath.IsLocal(f.Name) && f.Name == filepath.Clean(f.Name) && !inRepository && (f.Mode.IsRegular() || f.Mode.Type() == fs.ModeSymlink && filepath.IsLocal(f.Link))
 }
 
 func (c *Client) pull(s *session, p Pull) error {
@@ -93,7 +93,7 @@ func (c *Client) pull(s *session, p Pull) error {
 	defer root.Close()
 	chosen := p.choose(root, listed.Files)
 	arrived, err := c.fetch(s, root, listed.Files, chosen.fetch)
-	if err = errors.Join(err, notePulled(listed.Text, p.To, arrived)); err != nil {
+	if err = errors.Join(err, c.notePulled(listed.Text, p.To, arrived)); err != nil {
 		return err
 	}
 	switch {
@@ -144,7 +144,7 @@ func (c *Client) fetch(s *session, root *os.Root, outputs []output, chosen []int
 }
 
 // notePulled keeps outputs that have been pulled into their project's folder from being sent back as code.
-func notePulled(name, to string, arrived []output) error {
+func (c *Client) notePulled(name, to string, arrived []output) error {
 	dir, err := filepath.Abs(to)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
@@ -152,7 +152,7 @@ func notePulled(name, to string, arrived []output) error {
 	if err != nil || name == "" || len(arrived) == 0 {
 		return err
 	}
-	p, err := holdProject(name)
+	p, err := holdProject(name, c.Notef)
 	if err != nil {
 		return err
 	}

@@ -25,24 +25,26 @@ func Serve() int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 	fmt.Printf("\n%s ready\n", marker)
 	r := &relay{wire: newWire(os.Stdin, os.Stdout)}
+	var err error
+	if r.home, err = record.DefaultHome(); err != nil {
+		_ = r.send(failure(err)) // there is nobody else to tell
+		return exit.Usage
+	}
 	go func() {
 		for range time.Tick(heartbeatInterval) {
 			_ = r.send(message{Kind: heartbeat}) // a loss shows in what is received
 		}
 	}()
-	err := r.serve()
-	if err != nil && !errors.Is(err, errLost) {
-		_ = r.send(failure(err))
-	}
-	return exit.Code(err)
+	r.serve()
+	return 0
 }
 
-func (r *relay) serve() (err error) {
-	r.home, err = record.DefaultHome()
-	for err == nil {
-		var m message
-		if m, err = r.receive(); err != nil {
-			break
+// serve answers until something fails, or it has dealt with a command or a pull.
+func (r *relay) serve() {
+	for last := false; !last; {
+		m, err := r.receive()
+		if err != nil {
+			return
 		}
 		switch m.Kind {
 		case findProject:
@@ -52,14 +54,17 @@ func (r *relay) serve() (err error) {
 		case offerCode:
 			err = r.receiveCode(m.Offer)
 		case listOutputs:
-			return r.sendOutputs(m.Run, m.Paths)
+			last, err = true, r.sendOutputs(m.Run, m.Paths)
 		case runCommand:
-			return r.run(m.Start)
+			last, err = true, r.run(m.Start)
 		default:
 			err = m.unexpected()
 		}
+		if err != nil && !errors.Is(err, errLost) {
+			_ = r.send(failure(err)) // there is nobody else to tell
+		}
+		last = last || err != nil
 	}
-	return err
 }
 
 func (r *relay) notef(format string, args ...any) {

@@ -107,20 +107,22 @@ func (c *Client) startSession(ctx context.Context) (*session, error) {
 	}
 	patient.patience = silenceLimit
 	s.wire = newWire(reader, to)
-	go func() {
-		defer close(s.messages)
-		defer to.Close()
-		for m, err := s.receive(); err == nil; m, err = s.receive() {
-			if m.Kind != heartbeat {
-				select {
-				case s.messages <- m:
-				case <-ctx.Done():
-					return
-				}
+	go func() { s.listen(ctx); to.Close() }()
+	return s, nil
+}
+
+// listen fills messages until the connection or ctx ends.
+func (s *session) listen(ctx context.Context) {
+	defer close(s.messages)
+	for m, err := s.receive(); err == nil; m, err = s.receive() {
+		if m.Kind != heartbeat {
+			select {
+			case s.messages <- m:
+			case <-ctx.Done():
+				return
 			}
 		}
-	}()
-	return s, nil
+	}
 }
 
 // startPiped differs from StdinPipe and StdoutPipe in that Wait closes nothing, and reads can have deadlines.

@@ -120,13 +120,9 @@ func (c *connection) isOpen(ctx context.Context) bool {
 	return c.unattended(ctx, "-O", "check").Run() == nil
 }
 
-// userTerminal returns the terminal at which ssh can ask for a password, or nil.
-func userTerminal() *os.File {
-	if !term.IsTerminal(int(os.Stdin.Fd())) && !term.IsTerminal(int(os.Stderr.Fd())) {
-		return nil
-	}
-	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0) // nil without one
-	return tty
+// atTerminal reports that someone may be there to answer ssh.
+func atTerminal() bool {
+	return term.IsTerminal(int(os.Stdin.Fd())) || term.IsTerminal(int(os.Stderr.Fd()))
 }
 
 // open logs in, unless the connection is open. At a terminal it lets ssh ask the user; with quietly, only once
@@ -134,9 +130,11 @@ func userTerminal() *os.File {
 func (c *connection) open(ctx context.Context, quietly bool) error {
 	if c.isOpen(ctx) {
 		return nil
+	} else if !atTerminal() {
+		return c.openUnattended(ctx)
 	}
-	tty := userTerminal()
-	if tty == nil {
+	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	if err != nil {
 		return c.openUnattended(ctx)
 	}
 	defer tty.Close()
@@ -173,7 +171,7 @@ func (c *connection) openUnattended(ctx context.Context) error {
 
 // loginError tells a host that has refused from one that cannot be reached. ssh's exit code is the same for both.
 func loginError(host, said string) error {
-	for _, sign := range []string{"Permission denied", "Host key verification failed", "Too many authentication failures"} {
+	for _, sign := range []string{"Permission denied (", "Host key verification failed", "Too many authentication failures"} {
 		if strings.Contains(said, sign) {
 			return fmt.Errorf("%w to %s without a terminal: %s\nrun 'dispatch --host %s status' at a terminal once; later commands share its connection",
 				errRefused, host, said, templates.Word(host))
