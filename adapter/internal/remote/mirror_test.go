@@ -3,9 +3,11 @@ package remote
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 )
 
@@ -79,6 +81,23 @@ func TestASnapshotCopiesOnlyWhatWasSent(t *testing.T) {
 	p.write(p.laptop, "train.py=2")
 	p.says(p.send(uncut), "sending")
 	p.has(copied.Dir(), "model.pt=>"+p.cluster+"/model.pt", "train.py=1")
+}
+
+// The laptop can list no glob of the cluster's, and knows none of its vars.
+func TestCheckpointsAndImagesAreNotSent(t *testing.T) {
+	const rest = "container: {image: a.sif}\nsweep: {f: {files: /data/*.txt}}\n"
+	for _, text := range []string{
+		"command: [train, '{{f}}', '{{site}}']\ncheckpoint: {root: saves, framework: hf}\n",
+		"launch: {train: {command: [train, '{{f}}', '{{site}}']}, checkpoint: {root: saves, framework: hf}}\n",
+	} {
+		p := newPair(t)
+		p.write(p.laptop, "job.yaml="+text+rest, "saves/checkpoint-1/w=1", "a.sif=1")
+		outline, err := jobfile.LoadOutline(p.laptop+"/job.yaml", jobfile.Options{})
+		check(t, err)
+		if got := unsent(outline); !slices.Equal(got, []string{p.laptop + "/saves", p.laptop + "/a.sif"}) {
+			t.Errorf("%s leaves out %q", text, got)
+		}
+	}
 }
 
 func TestAHomeIsNotSent(t *testing.T) {

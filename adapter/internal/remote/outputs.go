@@ -36,22 +36,26 @@ type finder struct {
 	run     *record.Run
 	workdir string
 	sent    map[string]*snapshot.File
-	// written holds the paths of what the run has written into its snapshot, by their names. Workdir gets those only later.
+	// written holds the paths of what the run has written into its snapshots, by their names. Workdir gets those only later.
 	written map[string]string
 	found   map[string]output
 	notef   func(string, ...any)
 }
 
 func newFinder(run *record.Run, notef func(string, ...any)) *finder {
-	f := &finder{run: run, workdir: run.Stages[0].Workdir, sent: map[string]*snapshot.File{}, found: map[string]output{}, notef: notef}
+	f := &finder{run: run, workdir: run.Stages[0].Workdir, sent: map[string]*snapshot.File{}, notef: notef}
+	f.written, f.found = map[string]string{}, map[string]output{}
 	if real, err := filepath.EvalSymlinks(f.workdir); err == nil {
 		f.workdir = real
 	}
 	if sent, err := snapshot.ReadSent(f.workdir); err == nil {
 		f.sent = (&mirror{dir: f.workdir, sent: sent}).known()
 	}
-	if copied, err := snapshot.Open(run.Dir); err == nil {
-		f.written = copied.Written()
+	changes, _ := run.Changes() // without them, workdir has the rest once the job ends
+	for _, taken := range run.Snapshots(changes) {
+		if copied, err := snapshot.Open(run.SnapshotFolder(&taken)); err == nil {
+			maps.Copy(f.written, copied.Written())
+		}
 	}
 	return f
 }

@@ -16,6 +16,7 @@ func (p *pair) submit() string {
 	p.says(p.send(uncut), "sending")
 	run := &record.Run{ID: "fit-abc", Name: "fit", Created: time.Now(), Project: projectName(p.laptop), Stages: []record.Stage{{Workdir: p.cluster}}}
 	check(p.t, p.home.ClaimRun(run))
+	run.Snapshot = &record.Snapshot{}
 	check(p.t, run.Save())
 	listing, err := snapshot.List(p.t.Context(), p.cluster, 1<<20, nil)
 	check(p.t, err)

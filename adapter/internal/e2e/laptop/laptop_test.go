@@ -202,6 +202,33 @@ command: |
 	l.Eventually("the relays to end", func() bool { return !strings.Contains(l.MustRun("ps", "-eo", "args"), "/dispatch ") })
 }
 
+func TestRestartSendsTodaysCode(t *testing.T) {
+	l := newLaptop(t)
+	l.write("../.config/dispatch/config.yaml", "host: delta\nremoteDir: chosen\nvars: {lr: 1}\n")
+	l.write("jobs/job.yaml", "name: fit\nworkdir: ..\nlaunch: launch.yaml\n")
+	l.write("jobs/launch.yaml", "train: {command: [sh, train.sh, '{{lr}}']}\ncheckpoint: {root: saves, framework: hf}\n")
+	l.write("saves/step-1/model", "from a trial on the laptop")
+	const script = "echo %[1]s $1 > %[1]s.txt; echo %[1]s code, lr $1; exec sleep 600"
+	l.write("train.sh", fmt.Sprintf(script, "old"))
+	l.must(`dispatch submit jobs/job.yaml`)
+	logs := l.start(`dispatch logs -f fit`, false)
+	logs.await("old code, lr 1", 1)
+
+	l.write("train.sh", fmt.Sprintf(script, "new"))
+	if result := l.expect(0, "", `dispatch update fit --set vars.lr=2`); strings.Contains(result.Stderr, "sending") {
+		t.Errorf("update has sent code: %v", result)
+	}
+	l.expect(0, "sending 1 file", `cd /; dispatch restart fit`)
+	logs.await("new code, lr 2", 1)
+	l.same("a live run's outputs", l.must(`dispatch pull fit --to ../got >&2; cat ../got/*.txt`), "new 2\nold 1")
+	l.expect(64, "another machine", `DISPATCH_HOME=/tmp/other dispatch restart fit`)
+	if !l.Exists("chosen/saves") || l.Exists("chosen/saves/step-1") {
+		t.Error("the checkpoint root is not in the chosen folder, or the laptop's was sent")
+	}
+	l.must(`dispatch cancel fit`)
+	logs.end(0)
+}
+
 func TestOnlyChangesAreSent(t *testing.T) {
 	l := newLaptop(t)
 	l.write("job.yaml", "command: 'true'\nsbatch: [--hold]\n")
