@@ -150,7 +150,7 @@ func (k *call) listJob(ctx context.Context) (*offer, error) {
 	}
 	p := k.project
 	p.Workdir, p.MaxBytes = workdir, k.Job.MaxBytes
-	p.Unsent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Unsent, unsent(k.Job)))))
+	p.Unsent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.Unsent, k.Job.Unsent))))
 	code, err := p.list(ctx, k.Notef)
 	if err == nil {
 		code.Folder, code.Profile = k.RemoteDir, k.ProfileName

@@ -94,7 +94,7 @@ func TestCheckpointsAndImagesAreNotSent(t *testing.T) {
 		p.write(p.laptop, "job.yaml="+text+rest, "saves/checkpoint-1/w=1", "a.sif=1")
 		outline, err := jobfile.LoadOutline(p.laptop+"/job.yaml", jobfile.Options{})
 		check(t, err)
-		if got := unsent(outline); !slices.Equal(got, []string{p.laptop + "/saves", p.laptop + "/a.sif"}) {
+		if got := outline.Unsent; !slices.Equal(got, []string{p.laptop + "/saves", p.laptop + "/a.sif"}) {
 			t.Errorf("%s leaves out %q", text, got)
 		}
 	}

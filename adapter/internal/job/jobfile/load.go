@@ -124,6 +124,7 @@ func (l *loader) load(root *yamlfile.Node) {
 	}
 	l.loadNotify(stages)
 	l.checkAcross(stages, sets)
+	l.outline.findUnsent(stages)
 	for _, s := range l.inOrder(stages) {
 		l.job.Stages = append(l.job.Stages, s.planned)
 	}

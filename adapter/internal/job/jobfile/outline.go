@@ -5,9 +5,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/launcher/yamlfile"
 )
 
@@ -18,8 +18,8 @@ type Outline struct {
 	// Written is workdir as the job has it. Workdir is that folder here, or empty if it is not one to send.
 	Written, Workdir string
 	MaxBytes         int64
-	// Stages may lack whatever depends on the cluster.
-	Stages []plan.Stage
+	// Unsent holds the checkpoint roots and container images that exist in Workdir. A snapshot would not copy those.
+	Unsent []string
 }
 
 // LoadOutline reads the job file at path as far as it can be read here. It fails only if the file cannot be read
@@ -40,12 +40,35 @@ func LoadOutline(path string, options Options) (*Outline, error) {
 	if _, err := l.loadFile(path); l.job == nil {
 		return nil, err
 	}
-	if o.Stages = l.job.Stages; l.job.Snapshot != nil {
+	if l.job.Snapshot != nil {
 		o.MaxBytes = l.job.Snapshot.MaxBytes
 	} else {
 		o.Workdir = ""
 	}
 	return o, nil
+}
+
+// findUnsent goes by the settings as they are written, since a stage with any fault has no plan for its checkpoints.
+func (o *Outline) findUnsent(stages []*stageLoader) {
+	if o == nil {
+		return
+	}
+	const mostPoints = 200
+	for _, s := range stages {
+		for _, n := range []*yamlfile.Node{s.tree.Get("checkpoint", "root"), s.launch.Get("checkpoint", "root"), s.tree.Get("container", "image")} {
+			for index := range min(max(s.work.Sweep.Size(), 1), mostPoints) {
+				values := s.early()
+				if s.work.Sweep.Size() > 0 {
+					values = s.work.Values("RUN", "UNIT", index)
+				}
+				text, _ := values.Text(textOf(n))
+				path := absolute(o.Workdir, text)
+				if _, err := os.Lstat(path); err == nil && strings.HasPrefix(path, o.Workdir+"/") && !slices.Contains(o.Unsent, path) {
+					o.Unsent = append(o.Unsent, path)
+				}
+			}
+		}
+	}
 }
 
 // readFrom returns a readFile that finds a laptop's files first.
