@@ -17,7 +17,7 @@ var batchText string
 type Batch struct {
 	Directives []Flag
 
-	Values, Env, Setup, NodeSetup, Launch, Checkpoint, Steps, Command, Bash, Teardown *Document
+	Values, Env, Setup, NodeSetup, Launch, Checkpoint, Steps, Command, Bash, Teardown, OnCheckpoint *Document
 
 	// Flags are the supervisor's, in groups that each start a line.
 	Flags [][]Flag

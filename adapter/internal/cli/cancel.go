@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"dispatch-slurm/adapter/internal/cli/tell"
+	"dispatch-slurm/adapter/internal/run/evaluate"
 	"dispatch-slurm/adapter/internal/run/queue"
+	"dispatch-slurm/adapter/internal/terminal"
 
 	"github.com/urfave/cli/v2"
 )
@@ -28,6 +30,14 @@ Examples:
 			run, parts, err := runParts(c, name)
 			if err != nil {
 				return err
+			}
+			// Evaluations go first, so that they count as cancelled by dispatch. One that is queued meanwhile goes with its unit.
+			for _, part := range parts {
+				if ended, err := evaluate.Cancel(c.Context, run, part); err != nil {
+					notef("warning: %v", err)
+				} else if ended > 0 {
+					notef("cancelled %s", terminal.Count(ended, "evaluation"))
+				}
 			}
 			live, err := queue.Cancel(c.Context, run, parts...)
 			if err != nil {

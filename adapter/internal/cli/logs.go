@@ -12,6 +12,7 @@ import (
 	"dispatch-slurm/adapter/internal/cli/logs"
 	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/terminal"
 )
@@ -35,6 +36,7 @@ Examples:
 			&cli.GenericFlag{Name: "attempt", Usage: "only the attempt `N`, from 1, or last", Value: &repeated{}},
 			numberFlag("rank", "the whole log of the rank `N`", "all"),
 			&cli.GenericFlag{Name: "step", Usage: "the log of the step `NAME`", Value: &repeated{}},
+			&cli.StringFlag{Name: "evaluation", Usage: "the output of onCheckpoint for the save at `STEP`, or for the last"},
 			switchFlag("raw", "print the bytes as the job wrote them"),
 			switchFlag("path", "print the files' paths"),
 			switchFlag("json", "print a JSON object for each line")),
@@ -78,6 +80,12 @@ func printLogs(c *cli.Context) error {
 	run, selection, err := findRun(c, false)
 	if err != nil {
 		return err
+	}
+	if c.IsSet("evaluation") {
+		if run, err = findEvaluation(run, selection, c.String("evaluation")); err != nil {
+			return err
+		}
+		selection = record.Selection{}
 	}
 	filter.Selection = selection
 	format := logs.Text

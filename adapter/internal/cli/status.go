@@ -63,7 +63,8 @@ func statusSource(c *cli.Context) (statusLook, error) {
 	if c.NArg() > 0 {
 		run, selection, err := findRun(c, true)
 		return func(ctx context.Context) ([]*status.Run, error) {
-			return []*status.Run{status.NewView(ctx).Run(run, selection)}, nil
+			view := status.NewView(ctx)
+			return []*status.Run{view.AddEvaluations(view.Run(run, selection))}, nil
 		}, err
 	}
 	if c.IsSet("stage") || c.IsSet("point") {

@@ -8,6 +8,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/cli/tell"
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/evaluate"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 )
@@ -22,7 +23,8 @@ was skipped gives 1 after a failure, 75 after a cancel, and otherwise 0.
 
 Example:
    dispatch wait llama-sft && ./upload.sh`,
-		Flags: append(unitFlags(), &cli.BoolFlag{Name: "json", Usage: "print the run as status --json does when it has ended"}),
+		Flags: append(unitFlags(), switchFlag("evaluations", "wait for the jobs of onCheckpoint too; they do not change the exit code"),
+			&cli.BoolFlag{Name: "json", Usage: "print the run as status --json does when it has ended"}),
 		Action: func(c *cli.Context) error {
 			run, selection, err := findRun(c, false)
 			if err != nil {
@@ -37,6 +39,9 @@ Example:
 
 func awaitRun(ctx context.Context, c *cli.Context, run *record.Run, selection record.Selection) error {
 	state, err := status.Wait(ctx, run, selection, func(err error) { notef("still waiting: %v", err) })
+	if err == nil && c.Bool("evaluations") {
+		err = evaluate.Wait(ctx, run, selection)
+	}
 	if errors.Is(err, context.Canceled) {
 		notef("detached; %s goes on: see 'dispatch status %[1]s', or end it with 'dispatch cancel %[1]s'", run.ID)
 		return exit.Silently(exit.CtrlC)

@@ -48,15 +48,16 @@ type loop struct {
 	// inputRound is the latest round in which a unit that this one needs ran too.
 	inputRound int
 
-	journal  journal
-	view     slurmView
-	shutdown shutdown
-	fence    fence
-	standby  standby
-	requeue  requeue
-	news     news
-	attempt  *attempt // nil between attempts
-	lost     []string // nodes that the watchers have given up on
+	journal     journal
+	view        slurmView
+	shutdown    shutdown
+	fence       fence
+	standby     standby
+	requeue     requeue
+	news        news
+	evaluations evaluations
+	attempt     *attempt // nil between attempts
+	lost        []string // nodes that the watchers have given up on
 	// heard are the user's requests that have been seen.
 	heard    []record.Request
 	steering steering
@@ -136,6 +137,10 @@ func (l *loop) await(done func() bool) {
 			l.commandExited(e)
 		case event.OutputMoved:
 			l.outputMoved(e)
+		case event.SaveKept:
+			l.saveKept(e)
+		case event.EvaluationsQueued:
+			l.evaluationsQueued(e)
 		case event.Told:
 			l.told(e)
 		case event.MailSet:
@@ -155,6 +160,7 @@ func (l *loop) tick() {
 	l.tendAttempt()
 	l.tendStandby()
 	l.tendRequeue()
+	l.tendEvaluations()
 	l.tendNews()
 	l.tendJournal()
 }
@@ -386,6 +392,7 @@ func (l *loop) tearDown() phase {
 
 // leave writes the job's last record, and lets the jobs behind it go on.
 func (l *loop) leave() phase {
+	l.settleEvaluations()
 	final := l.final
 	// A standby that starts early cannot see this job's final state, so Slurm must first show that it is no cancel.
 	startEarly := final == nil && l.standby.keptOff && l.consult() && !l.requeue.seen
@@ -401,6 +408,7 @@ func (l *loop) leave() phase {
 		l.do(func(w *world) { w.slurm.TendDependents(w.ctx, final != nil) })
 	}
 	l.tellOfEnd(final)
+	l.closeEvaluations()
 	if final != nil && final.Reason == record.Succeeded {
 		l.logf("%s succeeded", l.unitID)
 	} else if final != nil && final.Reason == record.Paused {

@@ -69,6 +69,7 @@ func (s *sim) checkOutcome() {
 	}
 	s.checkFinal(jobs)
 	s.checkNews(jobs)
+	s.checkEvaluations(jobs)
 }
 
 func (s *sim) checkBudgets(jobs []record.Job) {

@@ -141,6 +141,7 @@ func (j *simJob) startSupervisor() {
 		slurm: simSlurm{j}, disk: simDisk{j}, nodes: simNodes{j},
 	})
 	l.inform(simAudience{j}, s.mail())
+	l.evaluations.evaluator = func() evaluator { return simEvaluator{j} }
 	go func() {
 		defer func() { <-dead; cancel() }()
 		code, err := l.run()

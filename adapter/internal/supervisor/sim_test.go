@@ -73,12 +73,13 @@ type sim struct {
 	began time.Time
 	scenario
 
-	jobs     []*simJob
-	attempts []*simTask
-	cluster  simCluster
-	store    simStore
-	steering simSteering
-	news     simNews
+	jobs        []*simJob
+	attempts    []*simTask
+	cluster     simCluster
+	store       simStore
+	steering    simSteering
+	news        simNews
+	evaluations simEvaluations
 	// saved is how much work the newest checkpoint holds, and savedAt when it was written.
 	saved   time.Duration
 	savedAt time.Time
@@ -146,6 +147,7 @@ func newSim(seed int) *sim {
 		c.work.Command.Argv = []string{"launch", "train"}
 	}
 	c.faults = planFaults(r, c.needed)
+	c.work.OnCheckpoint.Every = seed % 3
 	c.work.Recovery.ContinueOn = pick(r, nil, nil, nil, nil, []string{"preempted", "node-lost"}, []string{"time-limit"})
 	c.work.Recovery.Checkpoints = c.work.Recovery.Checkpoints || r.IntN(2) == 0
 	return &sim{seed: seed, scenario: c}

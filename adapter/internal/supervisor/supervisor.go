@@ -18,6 +18,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
+	"dispatch-slurm/adapter/internal/run/evaluate"
 	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
@@ -57,6 +58,9 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 		Work: work, ID: id, Nodes: job.Nodes, Site: unit.round.Site, Dir: unit.run.JobDir(unit.key, unit.turn),
 		Values: work.Values(unit.run.ID, unitID, unit.key.Index), Log: log, Post: post,
 	}}
+	if evaluation := unit.run.Evaluation; evaluation != nil {
+		nodes.Values = evaluation.Values
+	}
 	own := recovery.OwnJob{
 		ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait,
 		Restarts: job.Restarts, Requeueable: job.Restarts > 0 || unit.round.Site.Prolog.Requeues,
@@ -69,7 +73,14 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	})
 	audience := newRealAudience(unit, id, nodes.Environment, log.Printf)
 	l.inform(audience, audience.mail)
-	return l.run()
+	l.evaluations.evaluator = func() evaluator {
+		return realEvaluator{evaluate.Unit{Run: nodes.CurrentRun(unit.run), Round: unit.round, Key: unit.key, Work: l.work, Env: env}}
+	}
+	code, err := l.run()
+	if unit.run.Evaluation != nil && l.final != nil {
+		evaluate.Finish(ctx, unit.run, l.final.Reason == record.Succeeded, log.Printf)
+	}
+	return code, err
 }
 
 // postSignals catches signals rather than ignores them, so that the programs that the job starts have their defaults.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dispatch-slurm/adapter/internal/run/evaluate"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/run/status"
@@ -23,7 +24,7 @@ const removing = "removing.json"
 
 // ownFiles are the places in a run's folder where only dispatch writes.
 var ownFiles = []string{
-	"notify/*",
+	"notify/*", "units/*/metrics-*.jsonl",
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
 	"source.json", "round-*/pause.*", "change-*/change.json", "change-*/*.sbatch",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
@@ -77,6 +78,9 @@ func (s *survey) visit(path string, entry fs.DirEntry, err error) error {
 
 func (s *survey) own(path string, info fs.FileInfo) bool {
 	name := strings.TrimPrefix(path, s.dir+string(filepath.Separator))
+	if parts := strings.SplitN(name, "/", 5); len(parts) >= 3 && parts[0] == "units" && parts[2] == "evaluations" {
+		return len(parts) < 5 || ownInEvaluation(parts[4], info)
+	}
 	switch {
 	case slices.ContainsFunc(s.snapshots, func(c *snapshot.Copy) bool { return c.Disposable(filepath.Join(s.run.Dir, name), info) }):
 		return true
@@ -84,6 +88,14 @@ func (s *survey) own(path string, info fs.FileInfo) bool {
 		return matches(ownFolders, name)
 	}
 	return matches(ownFiles, name) || s.named[filepath.Join(s.run.Dir, name)]
+}
+
+// ownInEvaluation is own for the small run that evaluates a save.
+func ownInEvaluation(name string, info fs.FileInfo) bool {
+	if info.IsDir() {
+		return matches(ownFolders, name)
+	}
+	return matches(ownFiles, name) || slices.Contains([]string{"job.sbatch", "output.log", "kept.json"}, name)
 }
 
 func surveyOf(run *record.Run, rounds []*record.Round, precious []string) (*survey, error) {
@@ -140,6 +152,11 @@ func (s *survey) sweep() error {
 
 // remove removes a run. It returns nil if the run is still there.
 func remove(run *status.Run, precious []string, dryRun bool) (*Removed, error) {
+	if !dryRun {
+		if err := evaluate.ReleaseAll(run.Record); err != nil {
+			return nil, err
+		}
+	}
 	s, err := surveyOf(run.Record, run.Rounds, precious)
 	if err != nil {
 		return nil, err

@@ -49,6 +49,7 @@ func Detail(page *terminal.Page, run *status.Run, all bool, now time.Time) {
 			}
 		}
 	}
+	evaluationSection(page, run, all, now)
 	if len(run.Warnings) > 0 {
 		page.Line()
 		warn(page, "", run.Warnings, fewRows)

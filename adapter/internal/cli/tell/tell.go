@@ -237,7 +237,7 @@ func latestRound(state *status.Run) int {
 // outcome returns "" for a run of which a part is paused, since that has not ended.
 func outcome(state *status.Run) notify.Event {
 	switch {
-	case slices.ContainsFunc(state.Units, func(unit *status.Unit) bool { return unit.State == "paused" }):
+	case slices.ContainsFunc(state.Units, func(unit *status.Unit) bool { return unit.State == status.Paused }):
 		return ""
 	case state.State == status.Cancelled:
 		return notify.Cancelled

@@ -32,13 +32,14 @@ type stage struct {
 // settings are the keys that a stage can change.
 type settings struct {
 	site
-	Workdir    string                 `key:"workdir" aka:"chdir,cwd,workingDir,workingDirectory" doc:"Where the job runs, relative to the job file. It must exist. Default: the job file's folder."`
-	Command    launchfile.Command     `key:"command" aka:"cmd,run,script" doc:"What to run, once, on the batch node. A list is a program's arguments, and text is bash. Default: [launch, train]."`
-	Launch     launchSource           `key:"launch" aka:"train" doc:"The launch file's path, relative to the job file, or the document itself. Default: launch.yaml."`
-	Steps      []stepGroup            `key:"steps" doc:"In place of command: srun steps in one allocation, in order."`
-	Checkpoint *launchfile.Checkpoint `key:"checkpoint" aka:"ckpt" doc:"Where the command or the steps save, and how they resume. It has the keys of the launch file's section."`
-	Sweep      yamlfile.Map[axis]     `key:"sweep" aka:"array,matrix,grid" doc:"A job array over the grid of these axes. An axis is a list of values, a list of maps whose values go together, or a map with range, files, uniform or logUniform."`
-	Sample     *sample                `key:"sample" aka:"random,trials" doc:"Run random points of the sweep in place of its grid."`
+	Workdir      string                 `key:"workdir" aka:"chdir,cwd,workingDir,workingDirectory" doc:"Where the job runs, relative to the job file. It must exist. Default: the job file's folder."`
+	Command      launchfile.Command     `key:"command" aka:"cmd,run,script" doc:"What to run, once, on the batch node. A list is a program's arguments, and text is bash. Default: [launch, train]."`
+	Launch       launchSource           `key:"launch" aka:"train" doc:"The launch file's path, relative to the job file, or the document itself. Default: launch.yaml."`
+	Steps        []stepGroup            `key:"steps" doc:"In place of command: srun steps in one allocation, in order."`
+	Checkpoint   *launchfile.Checkpoint `key:"checkpoint" aka:"ckpt" doc:"Where the command or the steps save, and how they resume. It has the keys of the launch file's section."`
+	OnCheckpoint *onCheckpoint          `key:"onCheckpoint" aka:"onSave,eval,evaluate,evaluation" doc:"A command that runs for each save, as a Slurm job of its own."`
+	Sweep        yamlfile.Map[axis]     `key:"sweep" aka:"array,matrix,grid" doc:"A job array over the grid of these axes. An axis is a list of values, a list of maps whose values go together, or a map with range, files, uniform or logUniform."`
+	Sample       *sample                `key:"sample" aka:"random,trials" doc:"Run random points of the sweep in place of its grid."`
 }
 
 // site holds the keys that a profile can set.

@@ -43,7 +43,8 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	s.tree = merge(nil, others, l.report).With(nil, "launch")
 	s.work.Name = l.job.Name
 	s.loadVars()
-	s.tree = s.replaceEarly(s.tree)
+	asWritten := s.tree
+	s.tree = s.replaceEarly(s.tree.With(nil, "onCheckpoint"))
 	s.stage = yamlfile.Decode[stage](s.tree, "", l.report)
 
 	s.work.Stage, s.planned.When = s.Name, s.When
@@ -65,6 +66,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	s.loadContinueOn()
 	s.loadContainer(asked)
 	s.checkTexts()
+	s.loadOnCheckpoint(asWritten)
 	s.warn(asked)
 	return s
 }

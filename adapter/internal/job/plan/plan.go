@@ -37,6 +37,8 @@ type Stage struct {
 	When        string // success, failure or always
 	SharesSweep bool   // its sweep is the job's top-level one
 	MaxParallel int    // 0: no limit
+	// OnCheckpoint is the job that evaluates a save, or nil.
+	OnCheckpoint *Stage
 }
 
 // Option is one sbatch option, by its full long name without dashes.
@@ -83,13 +85,21 @@ type Work struct {
 	// Launch is the launch document as YAML, or empty.
 	Launch string
 	// Checkpoint is a YAML document with the checkpoint section of a job that has no Launch, or empty.
-	Checkpoint string
-	Container  *Container
-	Recovery   Recovery
+	Checkpoint   string
+	Container    *Container
+	Recovery     Recovery
+	OnCheckpoint OnCheckpoint
 	// Metrics are the user's own, each as NAME=PATTERN.
 	Metrics []string
 	// Signal comes from the launch document or the job file, and its grace fits the time limit.
 	Signal launchfile.Signal
+}
+
+// OnCheckpoint says which saves are evaluated, and how. Every is 0 if none are.
+type OnCheckpoint struct {
+	Every, Backlog int
+	// Script is the stage's OnCheckpoint, rendered. Only a work that has been read from a script has it.
+	Script string
 }
 
 // Variable is one entry of env.

@@ -38,6 +38,13 @@ func Render(stage plan.Stage) ([]byte, error) {
 		batch.Directives = append(batch.Directives, templates.Flag{Name: option.Name, Value: option.Value, HasValue: option.HasValue})
 	}
 	work := stage.Work
+	if stage.OnCheckpoint != nil {
+		evaluation, err := Render(*stage.OnCheckpoint)
+		if err != nil {
+			return nil, fmt.Errorf("onCheckpoint: %w", err)
+		}
+		work.OnCheckpoint.Script = string(evaluation)
+	}
 	if work.Container == nil {
 		work.Container = &plan.Container{}
 	}

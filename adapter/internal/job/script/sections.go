@@ -22,8 +22,8 @@ type section struct {
 	read  func(w *plan.Work, words []string) error
 }
 
-// sections lists them in the script's order. At most seven are in use at once, which keeps their
-// descriptors below 10, where bash has its own.
+// sections lists them in the script's order. At most eight are in use at once. Bash has descriptors of
+// its own from 10 on, so only the last of all can get that one, when nothing is left to open.
 func sections(w *plan.Work, b *templates.Batch) []section {
 	return []section{
 		{flag: "values", key: "vars or sweep", slot: &b.Values, write: writeValues, read: readValues},
@@ -36,6 +36,7 @@ func sections(w *plan.Work, b *templates.Batch) []section {
 		{flag: "command", key: "command", slot: &b.Command, write: writeCommand, read: readCommand},
 		{flag: "bash", key: "command", slot: &b.Bash, text: &w.Command.Bash},
 		{flag: "teardown", key: "teardown", slot: &b.Teardown, text: &w.Teardown},
+		{flag: "on-checkpoint", key: "onCheckpoint", slot: &b.OnCheckpoint, text: &w.OnCheckpoint.Script},
 	}
 }
 

@@ -42,6 +42,7 @@ func workSettings(w *plan.Work) [][]setting {
 			{"container-arg", &c.Args}, {"container-gpus", &c.GPUs},
 		},
 		{{"metric", &w.Metrics}, {"on-nan", &r.OnNaN}},
+		{{"evaluate-every", &w.OnCheckpoint.Every}, {"evaluate-backlog", &w.OnCheckpoint.Backlog}},
 		{{"arg", &w.Args}},
 	}
 }

@@ -107,7 +107,7 @@ func Outcome(reason record.Reason) Event {
 		return Succeeded
 	case record.Cancelled:
 		return Cancelled
-	case record.Skipped, "paused":
+	case record.Skipped, record.Paused:
 		return ""
 	}
 	return Failed

@@ -21,6 +21,9 @@ func (r *Run) Owns(round *Round, job slurm.Job) bool {
 		recorded := slices.ContainsFunc(round.Submissions, func(s Submission) bool { return s.Job == slurm.ArrayID(job.ID) })
 		return recorded && job.ExistedAt(r.Created)
 	}
+	if r.Evaluation != nil {
+		return strings.Contains(job.Command, filepath.Join(r.ID, filepath.Base(r.Script(""))))
+	}
 	// A user or a site's plugin may have replaced the comment, and accounting keeps none.
 	return strings.Contains(job.Command, filepath.Join("/runs", r.ID, "change-")) || slices.ContainsFunc(r.Stages, func(stage Stage) bool {
 		return strings.Contains(job.Command, filepath.Join("/runs", r.ID, FileName(stage.Name)+".sbatch"))

@@ -97,8 +97,13 @@ func (r *Run) BackupToken(key Key, turn Turn) string {
 	return fmt.Sprintf("%s%s:backup:%s", r.TokenPrefix(), key, turn)
 }
 
-// TokenPrefix starts the token of each of the run's Slurm jobs.
-func (r *Run) TokenPrefix() string { return slurm.TokenStart + r.ID + ":" }
+// TokenPrefix starts the token of each of the run's Slurm jobs. An evaluation's is among those of the run that saved.
+func (r *Run) TokenPrefix() string {
+	if r.Evaluation != nil {
+		return slurm.TokenStart + r.Evaluation.Run + ":" + r.ID + ":"
+	}
+	return slurm.TokenStart + r.ID + ":"
+}
 
 func (r *Run) roundDir(number int) string {
 	return filepath.Join(r.Dir, fmt.Sprintf("round-%d", number))

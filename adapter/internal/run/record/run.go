@@ -39,6 +39,8 @@ type Run struct {
 	// Args followed -- at submit, and Sets are its --set values less any secret.
 	Args []string `json:"args,omitempty"`
 	Sets []string `json:"sets,omitempty"`
+	// Evaluation is set for a run that another run has started for one of its saves.
+	Evaluation *Evaluation `json:"evaluation,omitempty"`
 
 	Dir string `json:"-"`
 	// In a view that [Run.As] has made, submitted is the run before any change, and variant what the view differs in.
@@ -99,7 +101,12 @@ func (r *Run) Stage(name string) *Stage {
 }
 
 // Home returns the home that holds the run.
-func (r *Run) Home() Home { return Home(filepath.Dir(filepath.Dir(r.Dir))) }
+func (r *Run) Home() Home {
+	if r.Evaluation != nil {
+		return Home(filepath.Dir(filepath.Dir(r.EvaluatedDir())))
+	}
+	return Home(filepath.Dir(filepath.Dir(r.Dir)))
+}
 
 // Script returns the path of a stage's script.
 func (r *Run) Script(stage string) string {

@@ -69,7 +69,9 @@ type Unit struct {
 	// Unprotected says why no standby is queued although one should be.
 	Unprotected *string   `json:"unprotected"`
 	Attempts    []Attempt `json:"attempts"`
-	Stalled     *Stall    `json:"stalled"`
+	// Evaluations are set only by [View.AddEvaluations].
+	Evaluations []Evaluation `json:"evaluations,omitempty"`
+	Stalled     *Stall       `json:"stalled"`
 
 	// Round is the latest that covers the unit.
 	Round int `json:"-"`

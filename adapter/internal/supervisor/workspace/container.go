@@ -19,6 +19,9 @@ func (w *Workspace) prepareContainer(ctx context.Context) *record.Ending {
 		Container: *w.Work.Container, Session: w.Session, Values: w.Values, Binary: w.Run.Binary,
 		Folders: []string{w.Work.Workdir, w.Run.Dir},
 	}
+	if w.Run.Evaluation != nil {
+		request.Folders = append(request.Folders, w.Run.EvaluatedDir(), w.Run.Evaluation.Root)
+	}
 	for _, variable := range w.Work.Env {
 		request.Variables = append(request.Variables, variable.Name)
 	}

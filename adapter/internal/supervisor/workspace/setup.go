@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/run/evaluate"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -36,6 +37,11 @@ func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 		return failure
 	}
 	w.setUp = true
+	if w.Run.Evaluation != nil {
+		if err := evaluate.Check(w.Run); err != nil {
+			return record.NewEnding(record.SetupFailed, exit.Failure, "%v", err)
+		}
+	}
 	var err error
 	if w.Session, err = w.Session.WithJobEnv(w.Work.Env, w.Values, true); err == nil {
 		w.Session = w.Session.WithPath(filepath.Dir(w.Run.Binary))

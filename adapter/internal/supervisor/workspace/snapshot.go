@@ -80,7 +80,7 @@ func (w *Workspace) beginShift() *snapshot.Shift {
 
 // ReturnOutputs gives workdir what the unit has written into the snapshot.
 func (w *Workspace) ReturnOutputs(ctx context.Context) {
-	if w.Run.Snapshot == nil {
+	if w.Run.Snapshot == nil || w.Run.Evaluation != nil { // an evaluation works in the snapshot of another run
 		return
 	}
 	running := func(id string) bool {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,10 +18,16 @@ func (w *Workspace) Switch(run *record.Run, work *plan.Work) {
 		w.shift.Leave()
 	}
 	w.Run, w.Work, w.switched = run, work, true
+	w.switchedRun.Store(run)
 	w.Values = work.Values(run.ID, run.UnitID(w.Key), w.Key.Index)
 	if moves {
 		w.shift = w.beginShift()
 	}
+}
+
+// CurrentRun returns the run as the latest Switch has given it, or else first. It may be called at any time.
+func (w *Workspace) CurrentRun(first *record.Run) *record.Run {
+	return cmp.Or(w.switchedRun.Load(), first)
 }
 
 // gatherOutputs gives the job's snapshot what has been written into the run's others. Those are returned to workdir

@@ -34,8 +34,9 @@ type Workspace struct {
 	setUp bool
 	// switched says that the work is no longer that with which the job began.
 	switched bool
-	// afterSetUp is for Environment.
-	afterSetUp atomic.Pointer[shell.Session]
+	// afterSetUp is for Environment, and switchedRun for CurrentRun.
+	afterSetUp  atomic.Pointer[shell.Session]
+	switchedRun atomic.Pointer[record.Run]
 }
 
 // Occupy starts the watchers, where there is a use for them. jobEnding is closed when the job has begun to end.

@@ -1,0 +1,52 @@
+package record
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"dispatch-slurm/launcher/link"
+	"dispatch-slurm/launcher/placeholder"
+)
+
+// Evaluation makes a run the onCheckpoint job of one save. Such a run has one unit and one Slurm job, is listed
+// nowhere, and lives in the folder of the unit that saved: units/STAGE.INDEX/evaluations/ID.
+type Evaluation struct {
+	// Run, Unit and Attempt say who saved.
+	Run     string          `json:"run"`
+	Unit    Key             `json:"unit"`
+	Attempt int             `json:"attempt"`
+	Save    link.Checkpoint `json:"save"`
+	// Root is the checkpoint root, and Kept the folder under it in which the save stays readable.
+	Root string `json:"root"`
+	Kept string `json:"kept"`
+	// Values are that unit's, with checkpoint and step.
+	Values placeholder.Values `json:"values"`
+	// Skipped says why no job was queued.
+	Skipped string `json:"skipped,omitempty"`
+}
+
+// EvaluationID names the evaluation of a save. A step that is saved again has another.
+func (r *Run) EvaluationID(key Key, save link.Checkpoint) string {
+	return fmt.Sprintf("%s-eval-%d-%s", r.UnitID(key), max(save.Step, 0), strconv.FormatInt(save.Time.UnixMicro(), 36))
+}
+
+// EvaluationsDir returns the folder that holds a unit's evaluations.
+func (r *Run) EvaluationsDir(key Key) string { return filepath.Join(r.UnitDir(key), "evaluations") }
+
+// EvaluatedDir returns the folder of the run whose save this one evaluates.
+func (r *Run) EvaluatedDir() string { return filepath.Join(r.Dir, "..", "..", "..", "..") }
+
+// Evaluations reads a unit's evaluations, in the order of their saves. It leaves out those that cannot be read.
+func (r *Run) Evaluations(key Key) []*Run {
+	names, _ := Names(r.EvaluationsDir(key))
+	var all []*Run
+	for _, name := range names {
+		if run, err := OpenRun(filepath.Join(r.EvaluationsDir(key), name)); err == nil && run.Evaluation != nil {
+			all = append(all, run)
+		}
+	}
+	slices.SortFunc(all, func(a, b *Run) int { return a.Evaluation.Save.Time.Compare(b.Evaluation.Save.Time) })
+	return all
+}
