@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"dispatch-slurm/testdata/cluster"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden calls")
