@@ -88,7 +88,7 @@ func warn(page *terminal.Page, margin string, warnings []string, most int) {
 // progress draws a bar of the units' states, and counts them.
 func progress(units []*status.Unit) []terminal.Span {
 	states := []status.State{status.Succeeded, status.Failed, status.Cancelled, status.Skipped, status.Unknown, status.Paused, status.Running, status.Pending}
-	marks := []string{"█", "x", "-", "-", "?", "▒", "·"}
+	marks := []string{"█", "x", "-", "-", "?", "=", "▒", "·"}
 	weights, done := make([]float64, len(states)), 0
 	for _, unit := range units {
 		if i := slices.Index(states, unit.State); i >= 0 {

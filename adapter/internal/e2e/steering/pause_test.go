@@ -31,6 +31,10 @@ func pauseSweep(s scene) {
 	run := s.submit(job)
 	s.dispatch(0, "paused 2 units", "pause", run, "--point", "1-2")
 	s.same("states", "pending paused paused", s.states(run))
+	s.dispatch(0, "0/3: 2 paused, 1 pending", "status")
+	for _, view := range []string{"status", "why", "logs", "report"} {
+		s.dispatch(0, "", view, run)
+	}
 	s.MustRun("scontrol", "release", s.unit(run).SlurmJob)
 	s.dispatch(0, "", "wait", run, "--point", "0")
 	s.AssertClean()
