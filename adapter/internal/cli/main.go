@@ -29,7 +29,7 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		badNodesCommand(), cancelCommand(), cleanCommand(), completionCommand(), doctorCommand(), doctorJobCommand(),
 		importCommand(), initCommand(), launchCommand(), logsCommand(), manCommand(), nodesCommand(), pullCommand(),
-		renderCommand(), reportCommand(), retryCommand(), updateCommand(), restartCommand(), pauseCommand(), resumeCommand(), schemaCommand(), shellCommand(), shellJobCommand(),
+		renderCommand(), reportCommand(), resultsCommand(), retryCommand(), updateCommand(), restartCommand(), pauseCommand(), resumeCommand(), schemaCommand(), shellCommand(), shellJobCommand(),
 		shrinkCommand(), shrinkJobCommand(), statusCommand(), submitCommand(), superviseCommand(), tellCommand(), validateJobCommand(),
 		waitCommand(), watchCommand(), whyCommand(),
 	}
