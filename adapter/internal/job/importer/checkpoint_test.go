@@ -26,6 +26,7 @@ func TestTheFlagsProtectAJob(t *testing.T) {
 		"G=$(nproc)\n[ -f end ] && exit 0\ntorchrun --nproc_per_node=$G a.py":            {kept, "a.py " + resumesHere, "known only then"},
 
 		"srun python a.py --lr 1 >log 2>&1 &\nwait":                      {kept, "--lr 1 " + resumesHere + " >log", "!resumeFlag"},
+		"[ $I ] && S=/i/a.py\nsrun $MORE torchrun --tee 3 $S":            {"$S " + resumesHere},
 		"accelerate launch \\\n a.py # why\necho a.py":                   {"a.py " + resumesHere + " # why"},
 		"python prepare.py\nsrun python3 -m train --output_dir o":        {"prepare.py\n", "--output_dir o " + resumesHere},
 		"N=$(python count.py)\npython -m pip list\nsrun python a.py $N":  {"a.py $N " + resumesHere},
@@ -155,6 +156,7 @@ func TestPyxis(t *testing.T) {
 		"srun --container-image=i --container-workdir=/w torchrun --nnodes=2 a.py $PWD": {"cd /w\n      exec python a.py $BATCH_PWD", "!workdir"},
 		"srun --container-image=i torchrun --nnodes=2 a.py":                             {"warning: the workers now start in the job's folder", "if a.py is in the image"},
 		"srun --container-image=i" + rest + " $PYTHONPATH":                              {"BATCH_PYTHONPATH=$PYTHONPATH"},
+		"[ -f $I ] || exit -1\nsrun --container-image=$I" + rest:                        {`image: "{{env.I}}"`},
 		"exec >log\nsrun --container-image=i" + rest:                                    {"image: i\n", "  launch train\n"},
 	} {
 		if result := check(t, twoNodes+body, wants...); !result.Lifted || planOf(t, result).Work.Container == nil {

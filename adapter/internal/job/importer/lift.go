@@ -297,7 +297,7 @@ func (l *lifter) checkSetup(stmt *syntax.Stmt) (err error) {
 	for _, call := range find[*syntax.CallExpr](stmt) {
 		text := textOf(l.text, call)
 		switch name := commandName(call); {
-		case name == "exit" && (len(call.Args) == 1 || !pattern(`^[1-9]\d?$`).MatchString(call.Args[1].Lit())) && !l.followsFailure(stmt, call):
+		case name == "exit" && (len(call.Args) == 1 || !pattern(`^-?[1-9]\d?$`).MatchString(call.Args[1].Lit())) && !l.followsFailure(stmt, call):
 			err = l.keepWhole(call, "it can end with success before it trains, and setup cannot")
 		case name == "exec":
 			err = l.keepWhole(call, "exec acts on the batch shell itself, and setup has a shell of its own")

@@ -80,7 +80,9 @@ func readProgram(args []string) (p program, ok bool) {
 	if start < 0 {
 		return p, false
 	}
+	starter := path.Base(args[start])
 	args = args[start+1:]
+	ok = len(args) > 0 && (starter == "torchrun" || starter == "accelerate" && args[0] == "launch")
 	for i, arg := range args {
 		isModule := i > 0 && args[i-1] == "-m" && !pattern(`^(pip|venv|torch\.utils\.collect_env)$`).MatchString(arg)
 		ok = ok || isModule || strings.HasSuffix(arg, ".py") || i == 0 && strings.HasPrefix(arg, unknown)

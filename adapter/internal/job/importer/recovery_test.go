@@ -114,3 +114,32 @@ func TestTheDefaultRequeueIsKept(t *testing.T) {
 	t.Parallel()
 	testDefaultRequeue(t, cluster.Fake)
 }
+
+// There is no Pyxis here, so an srun in front of the real one records its options and takes them out.
+func TestPyxisGetsTheScriptsOptions(t *testing.T) {
+	t.Parallel()
+	c := cluster.Fake(t, cluster.Options{Nodes: 2})
+	c.WriteFile("programs/srun", `#!/bin/bash
+rest=()
+for arg; do if [[ $arg == --*container-* ]]; then echo "$arg" >>~/options; else rest+=("$arg"); fi; done
+exec `+c.MustRun("bash", "-c", "type -p srun")+` "${rest[@]}"
+`)
+	c.WriteFile("programs/torchrun", "#!"+c.WriteFile("programs/python3", pythonStandIn)+"\n")
+	c.WriteFile("pyxis/inside/train.py", "")
+	importInto(t, c, "pyxis", `#SBATCH -N2
+: "${MOUNTS:=$PWD:/data:ro,/scratch}"
+ARGS=(--container-image $PWD/a.sqsh --container-mounts $MOUNTS --container-workdir $PWD/inside --no-container-mount-home)
+srun -l "${ARGS[@]}" torchrun --nnodes=2 train.py --dir out`)
+	if result := c.Shell(onPath + "dispatch submit --follow pyxis/job.yaml"); result.Code != 0 || c.Final("pyxis/inside/out").WorldSize != 2 {
+		t.Fatal(result)
+	}
+	options := c.ReadFile("options")
+	for _, want := range []string{"-image=" + c.Path("pyxis/a.sqsh") + "\n", c.Path("pyxis") + ":/data:ro,", "/scratch:/scratch", "--no-container-mount-home\n"} {
+		if !strings.Contains(options, want) {
+			t.Errorf("%q is not among:\n%s", want, options)
+		}
+	}
+	if count := strings.Count(options, "--container-workdir"); count != strings.Count(options, "--container-image") {
+		t.Errorf("Pyxis refuses a second --container-workdir:\n%s", options)
+	}
+}

@@ -41,10 +41,12 @@ func (j *job) warnOfDifferences(s *source) {
 		}
 	}
 	goesOn := j.maxJobs > 1 || j.maxJobs == 0 && !j.checkpoint.isEmpty()
-	if goesOn || j.keepsRequeue {
-		warn(`SLURM_JOB_?ID|SLURM_ARRAY_JOB_ID`, "the Slurm job id changes when the work goes on in a new job; in paths that must last, use $DISPATCH_UNIT")
+	const newID = "the Slurm job id changes when the work goes on in a new job; in paths that must last, use $DISPATCH_UNIT"
+	if j.keepsRequeue {
+		warn(`/\S*SLURM_(JOB_?ID|ARRAY_JOB_ID)`, newID)
 	}
 	if goesOn {
+		warn(`SLURM_JOB_?ID|SLURM_ARRAY_JOB_ID`, newID)
 		text, _, _ = strings.Cut(j.setup+j.command.bash, launchLine)
 		warn(`\brm +-\w*[rR]`, "this runs again in each new Slurm job, so it must not remove the saves that the job goes on from")
 	}
