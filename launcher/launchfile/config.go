@@ -23,7 +23,8 @@ type Train struct {
 	Command      Command       `key:"command" aka:"cmd,script" doc:"The program, without torchrun. A list is its arguments, and text is bash, run for each worker. Required."`
 	ProcsPerNode int           `key:"procsPerNode" min:"1" max:"4096" aka:"nprocPerNode,gpusPerNode,ntasksPerNode" doc:"Workers on each node. Default: the node's visible GPUs, or 1."`
 	Runner       string        `key:"runner" enum:"direct,torchrun,perNode,perDevice" default:"direct" doc:"Who starts the workers."`
-	HangTimeout  time.Duration `key:"hangTimeout" aka:"timeout" doc:"End the attempt when no rank has printed anything, and no checkpoint has appeared, for this long. Default: off."`
+	HangTimeout  time.Duration `key:"hangTimeout" aka:"timeout" or:"auto,off" type:"duration, auto or off" doc:"With auto, the default, a job's supervisor restarts an attempt that is stuck. A duration ends the attempt when no rank has printed anything, and no checkpoint has appeared, for that long."`
+	StallAfter   time.Duration `key:"stallAfter" default:"5m" doc:"The least time without progress that a job's supervisor reports as a stall."`
 	Srun         []string      `key:"srun" doc:"A site's own options for the srun that starts the agents."`
 	Address      string        `key:"address" aka:"masterAddr,interface" doc:"The address or network interface at which other nodes reach the first one. Default: found at run time."`
 	Lease        time.Duration `key:"lease" default:"20s" doc:"The silence after which a node counts as lost."`

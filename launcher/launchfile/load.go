@@ -100,6 +100,7 @@ func (t *Train) check(root *yamlfile.Node, report *yamlfile.Report) {
 	if t.Lease < 100*time.Millisecond {
 		report.Errorf(root.At("train", "lease"), "a lease of %v would take every node for lost; use 5s or more", t.Lease)
 	}
+	CheckStallAfter(t.StallAfter, root.At("train", "stallAfter"), report)
 	if len(t.Srun) > 0 && !strings.HasPrefix(t.Srun[0], "-") && !strings.HasPrefix(t.Srun[0], "{{env.") {
 		report.Errorf(root.At("train", "srun", "0"), "%q is no option of srun; write it as --name=value", t.Srun[0])
 	}

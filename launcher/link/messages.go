@@ -79,6 +79,9 @@ type Progress struct {
 	Started    time.Time `json:"started,omitzero"`
 	LastOutput time.Time `json:"lastOutput,omitzero"`
 	WorldSize  int       `json:"worldSize,omitempty"`
+	// News grows whenever a worker prints something other than a repetition. HasStep says that a step has been read.
+	News    int64 `json:"news,omitempty"`
+	HasStep bool  `json:"hasStep,omitempty"`
 	// SharedLogs says that the ranks of a node all write to the log of its first.
 	SharedLogs bool `json:"sharedLogs,omitempty"`
 	// Interrupted says that a stop signal arrived, from the supervisor or from Slurm.

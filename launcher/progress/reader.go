@@ -39,6 +39,8 @@ type inlet struct {
 	midLine bool
 	// drawn says that partial has been read as it is.
 	drawn bool
+	// seen is how long partial was at the last flush.
+	seen int
 }
 
 // NewReader returns a Reader for the given rank. It hands its samples to a Collector, which may be nil.
@@ -86,6 +88,8 @@ type Activity struct {
 	// Advanced is when any count in the output last changed, be it the step's or that of an evaluation's bar. A process
 	// that repeats its last step does not advance. It is zero if no count has been printed.
 	Advanced time.Time
+	// News grows whenever the process advances, or prints something else that it has not just printed.
+	News int64
 }
 
 // Activity returns what the output has shown so far.
@@ -93,7 +97,7 @@ func (r *Reader) Activity() Activity {
 	r.Flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	activity := Activity{Advanced: r.tracker.advanced}
+	activity := Activity{Advanced: r.tracker.advanced, News: r.tracker.news.count}
 	if lead := r.tracker.lead; lead != nil {
 		activity.Step, activity.HasStep = lead.Step, true
 	}
@@ -107,9 +111,10 @@ func (r *Reader) Flush() {
 	now := r.now()
 	for _, in := range r.inlets {
 		in.catchUp(now)
+		in.noteGrowth()
 		if !in.drawn && bytes.HasSuffix(bytes.TrimRight(in.partial, " "), []byte("]")) {
 			in.drawn = true
-			r.tracker.take(r.parser.Parse(string(in.partial)), now)
+			r.tracker.take(in.parse(), now)
 		}
 	}
 	r.tracker.release()
@@ -171,7 +176,7 @@ func (in *inlet) extend(p []byte) {
 
 func (in *inlet) endLine(now time.Time) {
 	if r := in.reader; len(in.partial) > 0 && !in.midLine && !in.drawn {
-		r.tracker.take(r.parser.Parse(string(in.partial)), now)
+		r.tracker.take(in.parse(), now)
 	}
-	in.partial, in.midLine, in.drawn = in.partial[:0], false, false
+	in.partial, in.midLine, in.drawn, in.seen = in.partial[:0], false, false, 0
 }

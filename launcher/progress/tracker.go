@@ -15,6 +15,7 @@ type tracker struct {
 	// sure says that a loss has gone with lead.
 	sure     bool
 	advanced time.Time
+	news     news
 	// held has metrics that wait for the next drawing of the bar.
 	held *Sample
 }
@@ -100,6 +101,7 @@ func (t *tracker) follow(reading Reading, now time.Time) (own *counted, moved bo
 	own.Position = next
 	if moved {
 		t.advanced = now
+		t.news.count++
 		own.moves++
 	}
 	if reading.Counter > EpochCounter && (moved || own == t.lead) {

@@ -187,9 +187,13 @@ func setScalar(v reflect.Value, text string, tag reflect.StructTag) error {
 	switch t := v.Type(); {
 	case isText(t):
 		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text))
+	case isDuration(t) && slices.Contains(listed(tag, "or"), text):
+		v.SetInt(0) // the caller reads the word from the tree
 	case isDuration(t):
 		duration, err := ParseDuration(text)
-		if err != nil {
+		if words := listed(tag, "or"); err != nil && len(words) > 0 {
+			return fmt.Errorf("%w, or write %s", err, strings.Join(words, " or "))
+		} else if err != nil {
 			return err
 		}
 		v.SetInt(int64(duration))

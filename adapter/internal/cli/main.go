@@ -30,7 +30,8 @@ func commands() []*cli.Command {
 		badNodesCommand(), cancelCommand(), cleanCommand(), completionCommand(), doctorCommand(), doctorJobCommand(),
 		importCommand(), initCommand(), launchCommand(), logsCommand(), manCommand(), nodesCommand(), pullCommand(),
 		renderCommand(), reportCommand(), resultsCommand(), retryCommand(), updateCommand(), restartCommand(), pauseCommand(), resumeCommand(), schemaCommand(), shellCommand(), shellJobCommand(),
-		shrinkCommand(), shrinkJobCommand(), statusCommand(), submitCommand(), superviseCommand(), tellCommand(), validateJobCommand(),
+		shrinkCommand(), shrinkJobCommand(), stacksCommand(), stacksJobCommand(), statusCommand(),
+		submitCommand(), superviseCommand(), tellCommand(), validateJobCommand(),
 		waitCommand(), watchCommand(), whyCommand(),
 	}
 }

@@ -34,6 +34,7 @@ type attempt struct {
 	kill context.CancelFunc
 
 	launchers launchers
+	stalls    stallWatch
 	// request is what the steps are waiting for, or nil.
 	request *event.StepsAsked
 	// held are signals for the user's program that wait for Slurm to say whether they mean more.
@@ -88,6 +89,7 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 			OwnSince: recovery.OwnSince(earlier), Worked: recovery.Worked(earlier), Saved: recovery.Saved(earlier),
 		},
 	}}
+	a.stalls = stallWatch{earlier: earlier, since: time.Now(), delay: l.jitter(l.pace)}
 	a.ctx, a.kill = context.WithCancel(l.ctx)
 	if !known && len(l.job.Attempts) > 0 {
 		offset = l.lastAttempt().OutputOffset
@@ -298,6 +300,7 @@ func (l *loop) evidence() recovery.Evidence {
 	a, now := l.attempt, time.Now()
 	return recovery.Evidence{
 		Work: l.work, Now: now, SlurmJob: l.job.SlurmJob, BatchNode: l.job.Nodes[0], Nodes: a.Brief.Nodes,
+		Stall: l.lastAttempt().Stall, JudgedHung: a.stalls.hung,
 		Exit: *cmp.Or(a.exit, &recovery.Exit{}), Result: a.launchers.result, Hung: a.hung, Lost: l.lostNodes(), Signal: a.signal,
 		Training: l.lastAttempt().Training, JobEnding: l.job.Ending, Restarting: a.restarting, GotTerm: l.shutdown.gotTerm(), OwnSignalDue: l.own.SignalDue(l.job.Limit, now),
 	}
@@ -307,6 +310,7 @@ func (l *loop) recordVerdict(verdict recovery.Verdict) {
 	a, recorded := l.attempt, l.lastAttempt()
 	recorded.Ending, recorded.Step, recorded.Node, recorded.Rank = verdict.Ending, a.exit.Step, verdict.Node, verdict.Rank
 	recorded.Restarted = a.restarting && verdict.Ending.Reason != record.Succeeded
+	l.recallStall(verdict.Ending)
 	recorded.Signature = recovery.Signature(verdict.Ending)
 	if result := a.launchers.result; result != nil {
 		recorded.FailedAlone = result.Alone && verdict.Node == result.Node

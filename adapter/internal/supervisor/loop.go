@@ -145,6 +145,10 @@ func (l *loop) await(done func() bool) {
 			l.told(e)
 		case event.MailSet:
 			l.mailSet(e)
+		case event.Advanced:
+			l.advanced(e)
+		case event.StacksTaken:
+			l.stacksTaken(e)
 		case event.Warned:
 			l.warnf("%s", e.Text)
 		}
@@ -158,6 +162,7 @@ func (l *loop) tick() {
 	l.tendSlurm()
 	l.tendShutdown()
 	l.tendAttempt()
+	l.tendStall()
 	l.tendStandby()
 	l.tendRequeue()
 	l.tendEvaluations()

@@ -56,7 +56,7 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 	unitID, env := unit.run.UnitID(unit.key), os.Environ()
 	nodes := &workspace.Workspace{Run: unit.run, Key: unit.key, Turn: unit.turn, SubmitEnv: env, Job: task.Job{
 		Work: work, ID: id, Nodes: job.Nodes, Site: unit.round.Site, Dir: unit.run.JobDir(unit.key, unit.turn),
-		Values: work.Values(unit.run.ID, unitID, unit.key.Index), Log: log, Post: post,
+		Values: work.Values(unit.run.ID, unitID, unit.key.Index), Binary: unit.run.Binary, Log: log, Post: post,
 	}}
 	if evaluation := unit.run.Evaluation; evaluation != nil {
 		nodes.Values = evaluation.Values

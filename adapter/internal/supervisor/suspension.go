@@ -31,5 +31,6 @@ func (l *loop) noticeStandstill() {
 	}
 	if a := l.attempt; a != nil {
 		a.quietSince = now
+		a.stalls.forgive(lost)
 	}
 }

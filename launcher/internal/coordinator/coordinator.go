@@ -6,6 +6,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"syscall"
@@ -217,11 +218,16 @@ func (c *coordinator) await(patience time.Duration, done func() bool) {
 }
 
 func (c *coordinator) beat() time.Duration {
-	beat := min(c.Config.Train.Lease/10, reportTime)
+	beat := min(c.Config.Train.Lease/10, c.reportGap())
 	if hang := c.Config.Train.HangTimeout; hang > 0 {
 		beat = min(beat, max(hang/4, 10*time.Millisecond))
 	}
 	return beat
+}
+
+// reportGap is short enough that news is never so late as to look like a stall.
+func (c *coordinator) reportGap() time.Duration {
+	return min(reportTime, cmp.Or(c.Config.Train.StallAfter/8, reportTime))
 }
 
 func (c *coordinator) broadcast(order wire.Down) {
@@ -344,7 +350,7 @@ func (c *coordinator) tick(now time.Time) {
 		c.broadcast(wire.Down{Dump: true})
 		c.enter(dumping, 15*time.Second)
 	}
-	if now.Sub(c.lastReport) >= reportTime {
+	if now.Sub(c.lastReport) >= c.reportGap() {
 		c.report()
 	}
 }

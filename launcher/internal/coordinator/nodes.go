@@ -107,6 +107,9 @@ func (c *coordinator) receive(n *node, message wire.Up) {
 		c.abortIfAllAnswered()
 	case len(message.Samples) > 0 && c.Samples != nil:
 		c.Samples.Add(message.Samples...)
+	case message.News != nil:
+		c.progress.News++
+		c.progress.HasStep = c.progress.HasStep || message.News.HasStep
 	case message.Exit != nil:
 		c.exited(n, *message.Exit)
 	case message.Problem != nil && message.Problem.Code == codeNotFound && c.Brief.Worked:

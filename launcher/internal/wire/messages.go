@@ -25,6 +25,8 @@ type Up struct {
 	Note    string   `json:",omitempty"`
 	// Samples are the steps and metrics that the workers have printed since the last.
 	Samples []progress.Sample `json:",omitempty"`
+	// News says that a worker has printed something other than a repetition.
+	News *News `json:",omitempty"`
 	// Suspicion is a sign of trouble with the node's GPUs that counts only if the workers failed too.
 	Suspicion string `json:",omitempty"`
 	// Signalled is a stop signal that came from outside the launcher.
@@ -70,6 +72,12 @@ type Beat struct {
 	Clock time.Duration // since the agent began
 	// Quiet is the time since a worker last printed; zero if none has.
 	Quiet time.Duration `json:",omitempty"`
+}
+
+// News is sent at most once a beat.
+type News struct {
+	// HasStep says that a step can be read from a worker's output.
+	HasStep bool `json:",omitempty"`
 }
 
 // Ready describes a node that can start workers.

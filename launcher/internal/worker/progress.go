@@ -17,6 +17,8 @@ type samples struct {
 	collector *progress.Collector
 	// sending keeps them in order.
 	sending sync.Mutex
+	// news is the sum of the workers' when it was last sent.
+	news int64
 }
 
 func (c *Crew) newSamples(nodes int) *samples {
@@ -49,8 +51,23 @@ func (c *Crew) keepSendingSamples() {
 		select {
 		case <-ticks.C:
 			c.sendSamples((*progress.Reader).Flush)
+			c.sendNews()
 		case <-ended:
 			return
 		}
+	}
+}
+
+// sendNews tells the coordinator if a worker has done more than repeat itself since the last call.
+func (c *Crew) sendNews() {
+	var news int64
+	hasStep := false
+	for _, w := range *c.workers.Load() {
+		activity := w.progress.Activity()
+		news, hasStep = news+activity.News, hasStep || activity.HasStep
+	}
+	if s := c.samples.Load(); news != s.news {
+		s.news = news
+		c.report(wire.Up{News: &wire.News{HasStep: hasStep}})
 	}
 }

@@ -65,6 +65,7 @@ func unitFields(page *terminal.Page, unit *status.Unit, now time.Time) {
 	page.Field("point", Params(unit))
 	if !unit.Done {
 		page.Field("now", Doing(unit, now))
+		ShowStall(page, unit, now)
 	} else if unit.State != status.Succeeded {
 		page.Field("ended", unit.Message)
 	}
@@ -156,7 +157,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 	if !all && len(units) > fewRows {
 		urgency := []status.State{status.Paused, status.Pending, status.Running, status.Unknown, status.Failed}
 		shown = slices.SortedStableFunc(slices.Values(units), func(a, b *status.Unit) int {
-			return cmp.Compare(slices.Index(urgency, b.State), slices.Index(urgency, a.State))
+			return cmp.Or(stalledFirst(a, b), cmp.Compare(slices.Index(urgency, b.State), slices.Index(urgency, a.State)))
 		})[:fewRows]
 		slices.SortFunc(shown, func(a, b *status.Unit) int { return a.Index - b.Index })
 	}
@@ -169,6 +170,8 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 		}
 		if note := Doing(unit, now); unit.State != status.Succeeded && unit.State != status.Running && note != said {
 			said, row.Below = note, func() { page.Paragraph(indent, terminal.Dim.Of(note)) }
+		} else if unit.Stalled != nil {
+			row.Below = func() { noteStall(page, []*status.Unit{unit}) }
 		}
 		rows = append(rows, row)
 	}

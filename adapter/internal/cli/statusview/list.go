@@ -67,6 +67,7 @@ func below(page *terminal.Page, run *status.Run, now time.Time) {
 	if note != "" {
 		page.Paragraph(indent, terminal.Dim.Of(note))
 	}
+	noteStall(page, run.Units)
 	if !run.Done || run.State == status.Succeeded {
 		// One line at the end says for all runs that Slurm is silent.
 		warn(page, "  ", slices.DeleteFunc(slices.Clone(run.Warnings), func(warning string) bool {

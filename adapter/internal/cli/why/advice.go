@@ -16,6 +16,8 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 		signal = *f.Signal
 	}
 	switch {
+	case f.hung:
+		texts = hangAdvice(f)
 	case f.sign != nil:
 		texts, retry = slices.Clone(f.sign.advice), f.sign.kind == "disk-full"
 	case done && f.cause != record.UsageLimit && leftOutOfContinueOn(f.Reason, stage):

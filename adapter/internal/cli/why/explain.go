@@ -33,6 +33,8 @@ type Explanation struct {
 	Reason *record.Reason `json:"reason"`
 	// Message says how the unit ended, or what it is doing.
 	Message string `json:"message"`
+	// Stalled is set while the unit makes no progress.
+	Stalled *status.Stall `json:"stalled"`
 	// Failure is the one that ended the unit, or else the latest that it came through.
 	Failure *Failure `json:"failure"`
 	// Actions are what dispatch did, oldest first.
@@ -62,12 +64,17 @@ type Failure struct {
 	Signal    *string  `json:"signal"`
 	Exception *string  `json:"exception"`
 	LastLines []string `json:"lastLines"`
+	// Stalled is the stall that the attempt ended in, and FlightRecorder a pattern for PyTorch's dumps of it.
+	Stalled        *status.Stall `json:"stalled"`
+	FlightRecorder *string       `json:"flightRecorder"`
 
 	sign   *sign
 	stacks []string
 	// cause and requeued are the ending's. unqueued says that the unit ended for want of a next Slurm job.
 	cause              record.Cause
 	requeued, unqueued bool
+	// hung says that a stall explains the ending.
+	hung bool
 	// ranks says what each rank did, where one failure does not tell the whole.
 	ranks []string
 }
@@ -103,7 +110,7 @@ func Explain(run *status.Run, now time.Time) []*Explanation {
 }
 
 // speaker picks the unit that speaks for a run in which none has failed for good: of those in the run's
-// state, the one that came through a failure last, or else the first.
+// state, one that is stalled, the one that came through a failure last, or else the first.
 func speaker(run *status.Run) *status.Unit {
 	var chosen *status.Unit
 	var latest time.Time
@@ -112,6 +119,9 @@ func speaker(run *status.Run) *status.Unit {
 			continue
 		}
 		chosen = cmp.Or(chosen, unit)
+		if unit.Stalled != nil {
+			return unit
+		}
 		if ending, attempt := culprit(unit); attempt != nil && ending.Time.After(latest) {
 			chosen, latest = unit, ending.Time
 		}
@@ -145,6 +155,9 @@ func explain(run *status.Run, unit *status.Unit, now time.Time) *Explanation {
 	}
 	if files := logs.OpenUnit(run, unit, filter).Files(); len(files) > 0 {
 		e.Log = &files[len(files)-1]
+	}
+	if e.Stalled = unit.Stalled; e.Stalled != nil {
+		e.Advice = append(e.Advice, "'dispatch stacks "+e.address+"' shows where every rank is now")
 	}
 	if unit.State != status.Succeeded && e.Failure != nil {
 		names := strings.NewReplacer(" RUN", " "+e.address, " FILE", " "+templates.Word(cmp.Or(run.Record.File, "job.yaml"))+strings.TrimPrefix(e.address, run.ID))
@@ -206,6 +219,7 @@ func failure(run *status.Run, unit *status.Unit, ending *record.Ending, attempt 
 			}
 		}
 		f.ranks = rankLines(attempt)
+		f.addStall(attempt, dir)
 	}
 	if !slices.Contains([]record.Reason{record.WorkerFailed, record.OutOfMemory, record.SetupFailed, record.BadConfig}, f.Reason) {
 		return f, filter

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"dispatch-slurm/adapter/internal/cli/statusview"
 	"dispatch-slurm/adapter/internal/run/status"
@@ -33,6 +34,7 @@ func Show(page *terminal.Page, run *status.Run, all []*Explanation) {
 	}
 	if !e.unit.Done {
 		page.Field("now", e.Message)
+		statusview.ShowStall(page, e.unit, time.Now())
 	} else if e.Failure == nil {
 		page.Field("ended", "nothing went wrong")
 	}
@@ -103,6 +105,7 @@ func (e *Explanation) showFailure(page *terminal.Page) {
 	} else {
 		excerpt(page, "ranks", ranks)
 	}
+	f.showStall(page)
 	if len(f.stacks) > 0 {
 		page.Field("stacks", filepath.Join(filepath.Dir(f.stacks[0]), "stacks-*.txt"))
 	}

@@ -93,7 +93,8 @@ type recovery struct {
 	FatalExitCodes []int         `key:"fatalExitCodes" min:"1" max:"255" doc:"The program's exit codes that are never retried."`
 	DoneFile       string        `key:"doneFile" doc:"A path relative to workdir. Exit 0 without this file means: go on in the next Slurm job."`
 	Lease          time.Duration `key:"lease" default:"20s" doc:"The silence after which a node counts as lost."`
-	HangTimeout    time.Duration `key:"hangTimeout" doc:"End an attempt that has printed nothing for this long. Default: off."`
+	HangTimeout    time.Duration `key:"hangTimeout" or:"auto,off" type:"duration, auto or off" doc:"With auto, the default, an attempt that is stuck restarts from its last save. A duration ends an attempt that has printed nothing for that long."`
+	StallAfter     time.Duration `key:"stallAfter" default:"5m" doc:"The least time without progress that counts as a stall."`
 	OnNaN          string        `key:"onNaN" enum:"warn,stop,rollback" default:"warn" doc:"What to do when the loss stays NaN or infinite. A rollback restarts from the last save before that."`
 	OutageWait     time.Duration `key:"outageWait" default:"2m" doc:"The longest outage to wait out when a unit that has worked keeps failing at its start. 0 restarts at once."`
 }

@@ -155,13 +155,15 @@ func (s *stageLoader) loadLaunch(asked allocation) {
 		s.work.Recovery.HangTimeout = s.Recovery.HangTimeout
 	}
 	if s.launch == nil {
+		launchfile.CheckStallAfter(s.Recovery.StallAfter, s.tree.At("recovery", "stallAfter"), s.report)
+		s.settleStalls(s.tree.Get("recovery", "hangTimeout"), s.Recovery.StallAfter)
 		s.fitGrace(asked.time, s.tree.At("signal", "grace"))
 		return
 	}
 	s.launch.Rewrite(func(path []string, scalar *yamlfile.Node) {
 		s.noteUses(scalar)
 		key := strings.Join(path, ".")
-		if name := late(scalar.Text, s.tree.Get("sweep")); name != "" && (strings.HasPrefix(key, "signal.") || key == "train.lease") {
+		if name := late(scalar.Text, s.tree.Get("sweep")); name != "" && (strings.HasPrefix(key, "signal.") || key == "train.lease" || key == "train.stallAfter") {
 			s.refuseLate(key, name, scalar.Position, s.tree.Get("sweep"))
 		}
 	})
@@ -171,6 +173,7 @@ func (s *stageLoader) loadLaunch(asked allocation) {
 		s.handDown([]string{"signal", "grace"}, []string{"signal", "grace"})
 		s.handDown([]string{"recovery", "lease"}, []string{"train", "lease"})
 		s.handDown([]string{"recovery", "hangTimeout"}, []string{"train", "hangTimeout"})
+		s.handDown([]string{"recovery", "stallAfter"}, []string{"train", "stallAfter"})
 	}
 	first := true
 	typed := s.launch.With(nil, "train", "command").With(nil, "checkpoint", "root")
@@ -178,6 +181,7 @@ func (s *stageLoader) loadLaunch(asked allocation) {
 		config := launchfile.Decode(s.launch, values, s.report)
 		if first {
 			s.work.Signal, s.work.Recovery.Lease, s.work.Recovery.Checkpoints = config.Signal, config.Train.Lease, config.Checkpoint != nil
+			s.settleStalls(s.launch.Get("train", "hangTimeout"), config.Train.StallAfter)
 			first = false
 		}
 		s.checkMIG(config.Train, asked)

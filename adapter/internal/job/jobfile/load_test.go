@@ -90,7 +90,7 @@ func TestSmallestJob(t *testing.T) {
 		Work: plan.Work{
 			Name: "job", Workdir: dir, Args: []string{"a b"},
 			Command:  launchfile.Command{Argv: []string{"echo", "2e-5", "3.10", "off", "0755", "null"}},
-			Recovery: plan.Recovery{MaxJobs: 1, Lease: 20 * time.Second, OutageWait: 2 * time.Minute},
+			Recovery: plan.Recovery{MaxJobs: 1, Lease: 20 * time.Second, StallAfter: 5 * time.Minute, OutageWait: 2 * time.Minute},
 			Signal:   launchfile.Signal{Name: "TERM", Grace: 2 * time.Minute},
 		},
 	}}}, job)
@@ -213,11 +213,11 @@ signal:
 `, work.Launch)
 	same(t, "command", []string{"launch", "train"}, work.Command.Argv)
 	same(t, "signal", launchfile.Signal{Name: "USR1", Grace: time.Minute}, work.Signal)
-	same(t, "recovery", plan.Recovery{Retries: 3, MaxJobs: 20, Lease: 5 * time.Second, Checkpoints: true, OutageWait: 2 * time.Minute, PreemptionsAreFree: true}, work.Recovery)
+	same(t, "recovery", plan.Recovery{Retries: 3, MaxJobs: 20, Lease: 5 * time.Second, Checkpoints: true, StallAfter: 5 * time.Minute, FixedHangTimeout: true, OutageWait: 2 * time.Minute, PreemptionsAreFree: true}, work.Recovery)
 
 	work = mustLoad(t, "recovery: {retries: 0, maxJobs: 2, fatalExitCodes: [3]}\n"+launchFile, "launch.signal.grace=0s", "launch.train.lease=9s").Stages[0].Work
 	same(t, "signal", launchfile.Signal{Name: "TERM", Explicit: true}, work.Signal)
-	same(t, "recovery", plan.Recovery{MaxJobs: 2, FatalExitCodes: []int{3}, Lease: 9 * time.Second, Checkpoints: true, OutageWait: 2 * time.Minute}, work.Recovery)
+	same(t, "recovery", plan.Recovery{MaxJobs: 2, FatalExitCodes: []int{3}, Lease: 9 * time.Second, Checkpoints: true, StallAfter: 5 * time.Minute, OutageWait: 2 * time.Minute}, work.Recovery)
 }
 
 func TestWhenTheLaunchFileIsRead(t *testing.T) {

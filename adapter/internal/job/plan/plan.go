@@ -119,6 +119,10 @@ type Recovery struct {
 	Checkpoints    bool          `json:"checkpoints"`           // there is a checkpoint section
 	// OnNaN is StopOnNaN, RollBackOnNaN, or empty for a warning.
 	OnNaN string `json:"onNaN,omitempty"`
+	// StallAfter is the least time without progress that is a stall. With 0 nothing looks for one.
+	StallAfter time.Duration `json:"stallAfter,omitempty"`
+	// FixedHangTimeout says that the launch document has a hangTimeout of its own, so that no stall ends an attempt.
+	FixedHangTimeout bool `json:"fixedHangTimeout,omitempty"`
 	// OutageWait is how long a unit that has worked waits for a failure to pass.
 	OutageWait time.Duration `json:"outageWait,omitempty"`
 	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not

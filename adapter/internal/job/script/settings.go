@@ -22,6 +22,7 @@ type setting struct {
 func defaults() *plan.Work {
 	w := &plan.Work{Container: &plan.Container{}}
 	w.Recovery.MaxJobs, w.Recovery.Lease, w.Recovery.OutageWait = 1, 20*time.Second, 2*time.Minute
+	w.Recovery.StallAfter = 5 * time.Minute
 	w.Signal.Name, w.Signal.Grace = "TERM", 2*time.Minute
 	return w
 }
@@ -34,7 +35,7 @@ func workSettings(w *plan.Work) [][]setting {
 		{
 			{"checkpoints", &r.Checkpoints}, {"retries", &r.Retries}, {"max-jobs", &r.MaxJobs}, {"spare-nodes", &r.SpareNodes},
 			{"fatal-exit-code", &r.FatalExitCodes}, {"done-file", &r.DoneFile}, {"lease", &r.Lease}, {"hang-timeout", &r.HangTimeout},
-			{"continue-on", &r.ContinueOn},
+			{"stall-after", &r.StallAfter}, {"fixed-hang-timeout", &r.FixedHangTimeout}, {"continue-on", &r.ContinueOn},
 			{"outage-wait", &r.OutageWait}, {"signal", &w.Signal.Name}, {"grace", &w.Signal.Grace}, {"explicit-grace", &w.Signal.Explicit},
 		},
 		{

@@ -23,6 +23,14 @@ type Stall struct {
 	Outlook string `json:"outlook,omitempty"`
 }
 
+// FirstRank returns the first rank that the message names, or nil.
+func (s *Stall) FirstRank() *int {
+	if len(s.Ranks) == 0 {
+		return nil
+	}
+	return &s.Ranks[0]
+}
+
 // Pauses are the longest times without progress that an attempt has come through, by the phase in which each began.
 type Pauses struct {
 	// Silent is before its first output, Starting before its first step, and Training after that.
@@ -30,3 +38,6 @@ type Pauses struct {
 	Starting time.Duration `json:"starting,omitempty"`
 	Training time.Duration `json:"training,omitempty"`
 }
+
+// FlightRecorderPrefix, with a rank after it, names a dump of PyTorch's Flight Recorder in an attempt's folder.
+const FlightRecorderPrefix = "flight-recorder-"

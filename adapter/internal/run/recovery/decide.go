@@ -65,6 +65,9 @@ func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 	}
 	switch s.cause.Reason {
 	case record.WorkerFailed, record.Hung:
+		if isJudgedHang(&s.cause) {
+			return s.afterJudgedHang()
+		}
 		return s.afterCrash()
 	case record.Diverged:
 		return s.afterDivergence()

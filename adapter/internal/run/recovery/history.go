@@ -52,7 +52,7 @@ func withoutProgress(jobs []record.Job) (tries, preemptions int) {
 	add := func(ending *record.Ending) {
 		if isPreempted(ending) {
 			preemptions++
-		} else {
+		} else if !isJudgedHang(ending) {
 			tries++
 		}
 	}

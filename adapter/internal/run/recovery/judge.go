@@ -31,6 +31,9 @@ type Evidence struct {
 	Hung bool
 	// Training is what the attempt printed of its steps and metrics, or nil.
 	Training *progress.Status
+	// Stall is the one that the attempt ended in, or nil. JudgedHung says that the supervisor ended the attempt for it.
+	Stall      *record.Stall
+	JudgedHung bool
 	// Lost are the attempt's nodes whose watchers fell silent.
 	Lost     []string
 	Remains  Remains
@@ -97,9 +100,13 @@ func Judge(e Evidence) Verdict {
 	}
 	ending := *e.weigh(e.ownEnding())
 	ending.Time = e.Now
+	e.blameStall(&ending)
 	verdict := Verdict{Ending: &ending, Node: e.Exit.Node, Rank: e.Exit.Rank}
 	if e.Result != nil && e.Result.Reason == ending.Reason {
 		verdict.Node, verdict.Rank = e.Result.Node, e.Result.Rank
+	}
+	if isJudgedHang(&ending) {
+		verdict.Node, verdict.Rank = e.Stall.Node, e.Stall.FirstRank()
 	}
 	if verdict.Node == "" && len(ending.BadNodes) > 0 {
 		verdict.Node = ending.BadNodes[0]
@@ -115,6 +122,8 @@ func mayFollowFromAnotherStep(training record.Reason) bool {
 func (e Evidence) ownEnding() *record.Ending {
 	var own record.Ending
 	switch {
+	case e.endedForStall():
+		own = *e.judgedHang()
 	case e.Hung && !e.Remains.Unkillable:
 		own = *Interruption(record.Hung, "the command printed nothing for %s (recovery.hangTimeout)", e.Work.Recovery.HangTimeout)
 	case len(e.Lost) > 0 && !e.Work.OnlyLaunches():

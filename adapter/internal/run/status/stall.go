@@ -27,5 +27,10 @@ func stallOf(unit *Unit) *Stall {
 	if last.Stall == nil || last.Ending != nil {
 		return nil
 	}
-	return &Stall{Since: last.Stall.Since, Message: last.Stall.Message, Ranks: append([]int{}, last.Stall.Ranks...), Outlook: last.Stall.Outlook}
+	return DescribeStall(last.Stall)
+}
+
+// DescribeStall returns a recorded stall as the commands give it.
+func DescribeStall(stall *record.Stall) *Stall {
+	return &Stall{Since: stall.Since, Message: stall.Message, Ranks: append([]int{}, stall.Ranks...), Outlook: stall.Outlook}
 }

@@ -34,6 +34,8 @@ type Task interface {
 	Forward(syscall.Signal)
 	// LastOutput returns when the task last printed. It alone never blocks.
 	LastOutput() time.Time
+	// TakeStacks looks at the task's processes on all of its nodes, and at whether one of the saves is still as it was.
+	TakeStacks(saves []link.Checkpoint) event.StacksTaken
 	// Confirm returns when nothing of the task is alive. Until the context ends, it lets programs finish their saves.
 	// reported says that a launcher has given its result.
 	Confirm(reported bool) recovery.Remains
@@ -71,7 +73,9 @@ type Job struct {
 	Nodes []string // all of them, the batch node first
 	Site  record.Site
 	// Dir is the folder of the job's record.
-	Dir      string
+	Dir string
+	// Binary is the run's copy of dispatch.
+	Binary   string
 	Session  shell.Session
 	Values   placeholder.Values
 	Wrapping container.Wrapping
@@ -90,6 +94,8 @@ func Open(ctx context.Context, job Job, attempt Attempt, dir string) Task {
 	if err, _ := onDisk(func() error { return os.MkdirAll(dir, 0o700) }); err != nil {
 		b.warnf("attempt %d keeps no logs of its own: %v", attempt.Number, err)
 	}
+	b.offerStacks()
+	b.offerFlightRecorder()
 	b.noteOldDoneFile()
 	b.training = newTraining(&b)
 	listener, err := b.listen()

@@ -57,10 +57,15 @@ func (t *training) inlet() io.Writer {
 func (t *training) follow(ctx context.Context) {
 	ticks := time.NewTicker(time.Second)
 	defer ticks.Stop()
+	var news int64
 	for {
 		select {
 		case <-ticks.C:
 			t.takeOutput(0)
+			if activity := t.reader.Activity(); activity.News != news {
+				news = activity.News
+				t.Post(event.Advanced{Attempt: t.attempt.Number, HasStep: activity.HasStep})
+			}
 		case <-ctx.Done():
 			return
 		}
