@@ -32,6 +32,7 @@ func runAll(t *testing.T, start cluster.Start) {
 		"EvaluationFollowsTheThirdTrainingJob": testEvaluationFollowsTheThirdTrainingJob,
 		"EvaluationIsSkipped":                  testEvaluationIsSkipped,
 		"Conditions":                           testConditions,
+		"SampledPointsByValueAndRange":         testSampledPointsByValueAndRange,
 		"PairedSweeps":                         testPairedSweeps,
 		"SubmissionFailsHalfWay":               testSubmissionFailsHalfWay,
 		"StepsExample":                         testStepsExample,
