@@ -15,8 +15,6 @@ type Options struct {
 	Dir string
 	// Earlier is the status of the last attempt that had one, or nil.
 	Earlier *Status
-	// SlowAfter is the least time for which the rate must stay low to be a slowdown. The default is five minutes.
-	SlowAfter time.Duration
 }
 
 // Recorder turns an attempt's samples into its Status and its file. It writes the file in the background: soon at
@@ -96,6 +94,8 @@ type history struct {
 	loss    lossWatch
 	// sure says that a loss has gone with the count. Until then another count may take its place.
 	sure bool
+	// firstBegan is when the first of the counts before this one began, or zero.
+	firstBegan time.Time
 	counting
 }
 
@@ -113,14 +113,18 @@ type counting struct {
 
 func newHistory(options Options) history {
 	h := history{options: options, curves: map[string]*builder{}, latest: map[string]Value{}}
+	if options.Earlier != nil {
+		maps.Copy(h.latest, options.Earlier.Metrics)
+		maps.DeleteFunc(h.latest, func(_ string, value Value) bool { return !value.Finite() })
+	}
 	h.startCounting()
 	return h
 }
 
 func (h *history) startCounting() {
 	earlier := cmp.Or(h.options.Earlier, &Status{})
-	lapTime := cmp.Or(h.options.SlowAfter, 5*time.Minute) / slowLaps
-	h.counting = counting{epochs: earlier.Epochs, pace: pace{lapTime: lapTime, usual: earlier.UsualRate}}
+	h.firstBegan = cmp.Or(h.firstBegan, h.began)
+	h.counting = counting{epochs: earlier.Epochs, pace: pace{usual: earlier.UsualRate, inherited: earlier.UsualRate > 0}}
 }
 
 func (h *history) add(sample Sample) {
@@ -148,7 +152,7 @@ func (h *history) add(sample Sample) {
 
 func (h *history) count(sample Sample) {
 	p := *sample.Position
-	if last := h.epochs.Last; h.hasStep && !h.sure && (p.Total != last.Total || p.Step < last.Step && p.Epoch == nil) {
+	if last := h.epochs.Last; h.hasStep && !h.sure && (p.Total != last.Total || 2*p.Step < last.Step && p.Epoch == nil) {
 		h.startCounting() // that was a count of other work
 	}
 	step, total := h.epochs.count(p)
@@ -184,6 +188,12 @@ func (h *history) status() *Status {
 	}
 	if h.hasStep {
 		s.Step = new(h.step)
+	}
+	// With no loss to tell which count was the training, any may have been, and this may not be the one of earlier attempts.
+	if !h.sure {
+		if s.Began = cmp.Or(h.firstBegan, h.began); h.pace.inherited {
+			s.Slow = nil
+		}
 	}
 	return s
 }

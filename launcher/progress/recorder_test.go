@@ -201,6 +201,7 @@ func TestWhenALossHasStayedBad(t *testing.T) {
 		{"overflows apart", 1, time.Second, strings.Repeat("nan nan nan 1 ", 9) + "nan", 0},
 		{"two rare reports", 100, time.Hour, "1 nan nan", 0},
 		{"three rare reports", 100, time.Second, "1 nan -inf nan", 200},
+		{"one overflow that a bar goes on showing", 1, time.Second, strings.Repeat("2 ", 20) + strings.Repeat("1 ", 20) + strings.Repeat("nan ", 20), 0},
 		{"slow steps", 1, 3 * time.Minute, "1 nan nan nan", 2},
 	} {
 		p := startProgram(t, t.TempDir(), 1, nil)
@@ -230,7 +231,9 @@ func TestWhenTrainingHasSlowedDown(t *testing.T) {
 	}{
 		{"half the rate", []stretch{usual, {200, 2 * time.Second}}, nil, true},
 		{"half the rate for a day", []stretch{usual, {4000, 20 * time.Second}}, nil, true},
-		{"for three minutes", []stretch{usual, {90, 2 * time.Second}}, nil, false},
+		{"for three minutes of an hour", []stretch{{3600, time.Second}, {90, 2 * time.Second}}, nil, false},
+		{"in a short run", []stretch{{300, 100 * time.Millisecond}, {100, 300 * time.Millisecond}}, nil, true},
+		{"warming up after a restart", []stretch{{120, time.Second}}, &Status{UsualRate: 3}, false},
 		{"a little slower", []stretch{usual, {600, 1500 * time.Millisecond}}, nil, false},
 		{"a long evaluation", []stretch{usual, {1, time.Hour}, {10, time.Second}}, nil, false},
 		{"it recovers", []stretch{usual, {200, 3 * time.Second}, {130, time.Second}}, nil, false},
@@ -241,12 +244,42 @@ func TestWhenTrainingHasSlowedDown(t *testing.T) {
 		for _, s := range c.stretches {
 			for range s.steps {
 				step++
-				p.print(s.each, "step %d", step)
+				p.print(s.each, "step %d loss 1", step)
 			}
 		}
 		if got := p.Status(); (got.Slow != nil) != c.slow {
 			t.Errorf("%s: got %+v", c.name, got)
 		}
+	}
+}
+
+func TestWhenTrainingBegan(t *testing.T) {
+	for name, c := range map[string]struct {
+		lines  []string // one a minute
+		minute int
+	}{
+		"after its imports":           {[]string{"", "", "step 100 loss 2", "step 200 loss 1"}, 2},
+		"after a bar for its data":    {[]string{bar("", 1, 2), bar("", 2, 2), bar("", 0, 9), bar("", 1, 9), bar("", 2, 9), "loss 1"}, 3},
+		"with no loss, and a test":    {[]string{"", bar("", 1, 2), bar("", 2, 2), bar("", 0, 9), bar("", 1, 9), bar("", 2, 9)}, 1},
+		"with ranks out of step":      {[]string{"", "step 10", "step 11", "step 10", "step 12", "step 11", "step 13"}, 1},
+		"with a bar that has resumed": {[]string{bar("", 0, 9), "", "", bar("", 5, 9), bar("", 6, 9)}, 3},
+	} {
+		p := startProgram(t, t.TempDir(), 1, nil)
+		for _, line := range c.lines {
+			p.print(time.Minute, "%s", line)
+		}
+		if got := p.Status().Began.Sub(midnight); got != time.Duration(c.minute)*time.Minute {
+			t.Errorf("%s: after %v, want %d minutes", name, got, c.minute)
+		}
+	}
+}
+
+// Users have such files, so the sample is never written again.
+func TestStoredSeriesOpen(t *testing.T) {
+	const dir = "../../testdata/records/progress-v1"
+	series := checkCurves(t, dir, map[string]string{"loss": "10:8.5 20:7 30:5 40:+Inf", "accuracy": "20:0.5"})
+	if step, _ := series.StepAt(2, midnight.Add(time.Hour+time.Second)); step != 30 || series.Curves[Loss].Summary().Max != 9 {
+		t.Errorf("got step %d and %+v", step, series.Curves)
 	}
 }
 

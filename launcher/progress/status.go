@@ -58,11 +58,21 @@ type lossWatch struct {
 	// bad counts the steps with a bad loss since the last finite one, the latest of which is last.
 	bad  int
 	last Mark
+	// A progress bar repeats a loss until the program sets the next. shown is the latest finite one, which has been there
+	// since the step changed, and period is the fewest steps that one has lasted.
+	shown           Value
+	changed, period int64
 }
 
 func (w *lossWatch) add(at Mark, loss Value) {
 	switch {
 	case loss.Finite():
+		if lasted := at.Step - w.changed; w.LastFinite != nil && loss != w.shown && lasted > 0 && (w.period == 0 || lasted < w.period) {
+			w.period = lasted
+		}
+		if w.LastFinite == nil || loss != w.shown {
+			w.shown, w.changed = loss, at.Step
+		}
 		w.LastFinite, w.bad = &at, 0
 	case w.bad == 0:
 		w.From, w.bad = at, 1
@@ -73,7 +83,9 @@ func (w *lossWatch) add(at Mark, loss Value) {
 }
 
 func (w *lossWatch) diverged() *Divergence {
-	if w.bad < badLosses || w.last.Step-w.From.Step+1 < badSteps && w.last.Time.Sub(w.From.Time) < badTime {
+	steps := w.last.Step - w.From.Step + 1
+	repeated := w.bad >= badLosses && steps > (badLosses-1)*w.period
+	if !repeated || steps < badSteps && w.last.Time.Sub(w.From.Time) < badTime {
 		return nil
 	}
 	return new(w.Divergence)
@@ -129,15 +141,22 @@ const (
 	slowShare = 0.55
 	// usualLaps is how many laps the usual rate is the median of.
 	usualLaps = 360
+	// A lap is a twentieth of the time so far, within these bounds, so that a short run is judged too.
+	shortestLap, longestLap = 3 * time.Second, time.Minute
+	// After so long at one rate, a lower one no longer becomes the usual one.
+	settleTime = 5 * time.Minute
 )
 
-// pace measures the rate in laps, each of which ends with the first step after lapTime.
+// pace measures the rate in laps, each of which ends with a step.
 type pace struct {
-	lapTime time.Duration
+	// steady is how long the laps that were not slow have taken. inherited says that usual is an earlier attempt's.
+	steady    time.Duration
+	inherited bool
+	start     time.Time
 	// marks are the starts of the latest laps, and last is the highest step.
 	marks []Mark
 	last  Mark
-	rates []float64 // of the laps that were not slow
+	rates []float64 // of the laps that make the usual rate
 	usual float64
 	// slow are the starts of the slow laps in a row, up to slowLaps of them.
 	slow []Mark
@@ -153,26 +172,33 @@ func speed(from, to Mark) float64 {
 func (p *pace) add(at Mark) {
 	switch {
 	case len(p.marks) == 0 || at.Step < p.marks[len(p.marks)-1].Step-1 && at.Step <= p.marks[0].Step:
-		p.marks, p.last, p.slow = []Mark{at}, at, nil
+		p.start, p.marks, p.last, p.slow = at.Time, []Mark{at}, at, nil
 		return
 	case at.Step <= p.last.Step:
 		return // ranks that share an output print a little out of order
 	}
 	p.last = at
 	start := p.marks[len(p.marks)-1]
-	if at.Time.Sub(start.Time) < p.lapTime {
+	lapTime := min(max(at.Time.Sub(p.start)/20, shortestLap), longestLap)
+	if p.inherited {
+		lapTime = longestLap // a program warms up after a restart
+	}
+	if at.Time.Sub(start.Time) < lapTime {
 		return
 	}
 	p.marks = append(p.marks[max(len(p.marks)-slowLaps, 0):], at)
-	if rate := speed(start, at); rate <= slowShare*p.usual {
-		if len(p.slow) < slowLaps {
-			p.slow = append(p.slow, start)
-		}
-	} else {
-		p.rates, p.slow = append(p.rates[max(len(p.rates)-usualLaps, 0):], rate), nil
+	rate := speed(start, at)
+	slow := rate <= slowShare*p.usual
+	if !slow {
+		p.steady, p.slow = p.steady+at.Time.Sub(start.Time), nil
+	} else if len(p.slow) < slowLaps {
+		p.slow = append(p.slow, start)
+	}
+	if !slow || p.steady < settleTime && !p.inherited {
+		p.rates = append(p.rates[max(len(p.rates)-usualLaps, 0):], rate)
 	}
 	if len(p.rates) >= slowLaps {
-		p.usual = slices.Sorted(slices.Values(p.rates))[len(p.rates)/2]
+		p.usual, p.inherited = slices.Sorted(slices.Values(p.rates))[len(p.rates)/2], false
 	}
 }
 

@@ -30,8 +30,8 @@ func (l *loop) trained(e event.Trained) {
 		l.logf("warning: %s", recovery.SlowWarning(now))
 	}
 	// A new attempt is watched closely. Later, the record's heartbeat is often enough.
-	young := now.Began.IsZero() && before.Advanced.IsZero() || time.Since(now.Began) < time.Minute
-	if diverged || slowed || young && time.Since(l.job.Updated) >= 2*time.Second {
+	first, young := before.Advanced.IsZero() && !now.Advanced.IsZero(), time.Since(now.Began) < time.Minute
+	if diverged || slowed || first || young && time.Since(l.job.Updated) >= 3*time.Second {
 		l.save()
 	}
 }
