@@ -24,7 +24,7 @@ const removing = "removing.json"
 
 // ownFiles are the places in a run's folder where only dispatch writes.
 var ownFiles = []string{
-	"notify/*", "units/*/metrics-*.jsonl",
+	"notify/*", "evaluates", "units/*/metrics-*.jsonl",
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
 	"source.json", "round-*/pause.*", "change-*/change.json", "change-*/*.sbatch",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",

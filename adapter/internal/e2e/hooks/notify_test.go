@@ -54,3 +54,13 @@ func TestACancelInTheQueueIsToldFromTheLoginNode(t *testing.T) {
 	u.sees("dispatch cancel "+run+"; dispatch wait", 75)
 	u.heard("cancelled")
 }
+
+func TestAHookCanBeMendedWhileTheRunGoesOn(t *testing.T) {
+	u := onFake(t)
+	run := u.submit("notify: {command: [false]}\nvars: {a: 1}\ncommand: until [ -e go ]; do sleep 0.05; done; echo {{a}}")
+	u.sees("dispatch update "+run+" --set vars.a=2", 0)
+	u.sees("dispatch update "+run+" --set notify.mail=me", 64, "cannot change")
+	u.sees("dispatch update "+run+" --set 'notify.command=cat >>events' && touch go", 0)
+	u.awaitsEmptyQueue()
+	u.heard("succeeded")
+}

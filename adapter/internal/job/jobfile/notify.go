@@ -40,8 +40,12 @@ func (l *loader) loadNotify(stages []*stageLoader) {
 		}
 		return
 	}
+	vars, early := map[string]string{}, s.early().Scalars
 	node.Rewrite(func(path []string, scalar *yamlfile.Node) {
 		for _, name := range placeholder.Names(scalar.Text) {
+			if value, ok := early[name]; ok {
+				vars[name] = value
+			}
 			if name == "index" || name == "unit" || slices.Contains(axisNames(s.tree.Get("sweep")), name) {
 				l.report.Errorf(scalar.Position, "notify is about the whole run, so notify.%s cannot hold {{%s}}; the event lists every unit", path[0], name)
 			}
@@ -57,7 +61,7 @@ func (l *loader) loadNotify(stages []*stageLoader) {
 	}
 	l.job.Notify = &plan.Notify{
 		Events: l.notifyEvents(given.Events, node), Argv: given.Command.Argv, Bash: given.Command.Bash, URL: given.URL, Mail: given.Mail,
-		Workdir: s.work.Workdir, Vars: s.early().Scalars,
+		Workdir: s.work.Workdir, Vars: vars,
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"dispatch-slurm/adapter/internal/job/jobfile"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/job/script"
+	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/run/submit"
@@ -60,7 +61,9 @@ func Make(ctx context.Context, run *record.Run, keys []record.Key, wish Wish, no
 		// If another command has come first, this one builds on it.
 		if err := run.SaveChange(&d.change, d.scripts); err == nil {
 			d.snapshot = nil
-			after, err = run.Changes()
+			if after, err = run.Changes(); err == nil && d.notifies != nil {
+				err = notify.Save(run.Dir, d.notifies.Notify)
+			}
 			return before, after.UpTo(d.change.Number), err
 		} else if !errors.Is(err, fs.ErrExist) {
 			return before, before, fmt.Errorf("cannot record the change: %w", err)
@@ -76,6 +79,7 @@ type draft struct {
 	wish     Wish
 	notef    submit.Notef
 	snapshot *record.Snapshot // the new one, or nil
+	notifies *plan.Job        // the job with another notify, or nil
 
 	change  record.Change
 	scripts map[string][]byte
@@ -126,6 +130,10 @@ func (d *draft) add(ctx context.Context, g *group) error {
 	if fixed := fixedPart(old, job); fixed != "" {
 		return exit.Usagef("%s cannot change once a run is submitted; submit the job file again", fixed)
 	}
+	newNotify, err := d.changeNotify(old, job)
+	if err != nil {
+		return err
+	}
 	at := slices.IndexFunc(job.Stages, func(stage plan.Stage) bool { return stage.Work.Stage == g.stage })
 	stage, key := &job.Stages[at], record.Key{Stage: g.stage, Index: g.indexes[0]}
 	for _, index := range g.indexes {
@@ -145,7 +153,7 @@ func (d *draft) add(ctx context.Context, g *group) error {
 	}
 	oldText, _ := script.Render(old.Stages[at]) // it has been rendered before
 	newCode := d.wish.NewCode && job.Snapshot != nil
-	if bytes.Equal(text, oldText) && reflect.DeepEqual(variant.Stage, record.NewStage(&old.Stages[at])) && !newCode {
+	if bytes.Equal(text, oldText) && reflect.DeepEqual(variant.Stage, record.NewStage(&old.Stages[at])) && !newCode && !newNotify {
 		return nil
 	}
 	d.warn(old.Warnings, job.Warnings)
@@ -208,8 +216,6 @@ func fixedPart(old, now *plan.Job) string {
 		return "name"
 	case (old.Snapshot == nil) != (now.Snapshot == nil):
 		return "snapshot"
-	case !reflect.DeepEqual(old.Notify, now.Notify):
-		return "notify"
 	case len(old.Stages) != len(now.Stages):
 		return "the list of stages"
 	}

@@ -66,7 +66,7 @@ func (u Unit) Keep(ctx context.Context, save Save) error {
 			return nil
 		}
 	}
-	if err := os.MkdirAll(run.Dir, 0o700); err != nil {
+	if err := errors.Join(u.Run.MarkEvaluating(), os.MkdirAll(run.Dir, 0o700)); err != nil {
 		return err
 	}
 	if !save.Last && u.backlogIsFull(ctx) {

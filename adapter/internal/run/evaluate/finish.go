@@ -153,6 +153,9 @@ func Wait(ctx context.Context, run *record.Run, selection record.Selection) erro
 }
 
 func openIn(run *record.Run, selection record.Selection) (all []*record.Run) {
+	if !run.Evaluating() {
+		return nil
+	}
 	for _, stage := range run.Stages {
 		for index := range stage.Sweep.Size() {
 			if key := (record.Key{Stage: stage.Name, Index: index}); run.Picks(selection, key) {

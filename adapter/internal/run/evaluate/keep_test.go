@@ -38,6 +38,7 @@ func newUnit(t *testing.T) (Unit, string) {
 	must(t, os.MkdirAll(filepath.Join(root, ".dispatch", "published"), 0o777))
 	work := &plan.Work{OnCheckpoint: plan.OnCheckpoint{Every: 1, Backlog: 5, Script: "#!/bin/bash\n#SBATCH --nodes=1\n"}}
 	run := &record.Run{ID: "run", Dir: filepath.Join(t.TempDir(), "runs", "run"), Stages: []record.Stage{{}}}
+	must(t, os.MkdirAll(run.Dir, 0o700))
 	return Unit{Run: run, Round: &record.Round{}, Work: work}, root
 }
 

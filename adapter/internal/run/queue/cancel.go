@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"dispatch-slurm/adapter/internal/exit"
-	"dispatch-slurm/adapter/internal/run/notify"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -82,14 +81,16 @@ func Sweep(ctx context.Context, run *record.Run, all bool) error {
 		return err
 	}
 	doomed := map[string]bool{}
+	var uncancelled []*status.Unit
 	for _, unit := range state.Units {
 		for _, job := range unit.Queued {
 			doomed[job.ID] = all || slices.Contains([]status.State{status.Cancelled, status.Skipped, status.Paused}, unit.State)
-			if unit.State == status.Skipped && job.Pending() && !all {
-				_ = notify.Mute(ctx, slurm.Client{Cluster: cluster}, run.Stage(unit.Stage), job.ID) // at worst, it is mailed as cancelled
-			}
+		}
+		if !all && (unit.State == status.Skipped || unit.State == status.Paused) {
+			uncancelled = append(uncancelled, unit)
 		}
 	}
+	Mute(ctx, state, uncancelled...)
 	// The elements of an array that goes as a whole are cancelled in one piece.
 	var pending, running []string
 	spared := map[string]bool{}

@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -34,6 +35,20 @@ func (r *Run) EvaluationID(key Key, save link.Checkpoint) string {
 
 // EvaluationsDir returns the folder that holds a unit's evaluations.
 func (r *Run) EvaluationsDir(key Key) string { return filepath.Join(r.UnitDir(key), "evaluations") }
+
+// evaluatesMarker spares readers a look into the folder of every point of a run that has no evaluations.
+const evaluatesMarker = "evaluates"
+
+// MarkEvaluating comes before any of the run's evaluations is recorded.
+func (r *Run) MarkEvaluating() error {
+	return os.WriteFile(filepath.Join(r.Dir, evaluatesMarker), nil, 0o600)
+}
+
+// Evaluating reports whether any of the run's units may have evaluations.
+func (r *Run) Evaluating() bool {
+	names, _ := Names(r.Dir)
+	return slices.Contains(names, evaluatesMarker)
+}
 
 // EvaluatedDir returns the folder of the run whose save this one evaluates.
 func (r *Run) EvaluatedDir() string { return filepath.Join(r.Dir, "..", "..", "..", "..") }

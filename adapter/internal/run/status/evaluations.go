@@ -23,6 +23,9 @@ type Evaluation struct {
 // AddEvaluations fills in the Evaluations of a run's units. They count for nothing in its state, and there may be
 // thousands, so [View.Run] leaves them out.
 func (v *View) AddEvaluations(run *Run) *Run {
+	if run.Record == nil || !run.Record.Evaluating() {
+		return run
+	}
 	for _, unit := range run.Units {
 		for _, evaluation := range run.Record.Evaluations(unit.Key()) {
 			unit.Evaluations = append(unit.Evaluations, v.evaluation(evaluation))

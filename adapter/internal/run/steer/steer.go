@@ -138,6 +138,7 @@ func (c Command) queueAgain(ctx context.Context, state *status.Run, units []*sta
 			paused = append(paused, unit.Key())
 		}
 	}
+	queue.Mute(ctx, state, units...)
 	if err := state.Client().Cancel(ctx, old...); err != nil {
 		c.Notef("warning: the jobs that were queued before are still there, and will end as they start: %v", err)
 	}
