@@ -3,6 +3,7 @@ package usage
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 
 	"dispatch-slurm/launcher/internal/proc"
@@ -11,7 +12,7 @@ import (
 // Processes chooses the processes to record. One that has been chosen stays so when its parent dies.
 type Processes struct {
 	ancestor int
-	entry    string
+	entries  []string
 }
 
 // DescendantsOf chooses everything below pid, but not pid itself. The CPU time of children that pid
@@ -20,7 +21,13 @@ func DescendantsOf(pid int) Processes { return Processes{ancestor: pid} }
 
 // WithEnvironment chooses the processes that were started with name=value, and their descendants.
 // It finds those that another parent starts, as slurmstepd does for srun.
-func WithEnvironment(name, value string) Processes { return Processes{entry: name + "=" + value} }
+func WithEnvironment(name, value string) Processes { return Processes{}.Or(name, value) }
+
+// Or adds those that were started with another variable, for a choice that [WithEnvironment] has made.
+func (p Processes) Or(name, value string) Processes {
+	p.entries = append(slices.Clip(p.entries), name+"="+value)
+	return p
+}
 
 // ticksPerSecond is USER_HZ, which is 100 on every Linux that Go runs on.
 const ticksPerSecond = 100
@@ -134,10 +141,10 @@ func (c *census) survey() map[int]process {
 }
 
 func (c *census) hasEntry(pid int) bool {
-	if c.entry == "" || pid == os.Getpid() {
+	if len(c.entries) == 0 || pid == os.Getpid() {
 		return false
 	}
-	return proc.ReadEnvironment(c.proc, pid).Has(c.entry)
+	return slices.ContainsFunc(c.entries, proc.ReadEnvironment(c.proc, pid).Has)
 }
 
 // read returns the start of a process's file, which is valid until the next read.

@@ -46,7 +46,7 @@ Examples:
 
 func logFilter(c *cli.Context) (logs.Filter, error) {
 	filter := logs.Filter{Step: c.String("step")}
-	for _, pair := range [][2]string{{"rank", "step"}, {"raw", "json"}, {"path", "follow"}} {
+	for _, pair := range [][2]string{{"raw", "json"}, {"path", "follow"}} {
 		if c.IsSet(pair[0]) && c.IsSet(pair[1]) {
 			return filter, exit.Usagef("--%s and --%s do not go together; keep one", pair[0], pair[1])
 		}

@@ -45,6 +45,8 @@ type attempt struct {
 	quietSince time.Time
 	// graceEnd is zero until the attempt is told to stop.
 	graceEnd time.Time
+	// peerLost says that its launchers have been told to end, since one of its nodes is lost.
+	peerLost bool
 
 	// The rest is evidence. exit is nil while the command runs.
 	exit   *recovery.Exit
@@ -125,6 +127,7 @@ func (l *loop) tendAttempt() {
 		a.kill()
 	}
 	l.forwardSignals()
+	l.stopTrainingWithoutPeer()
 	if l.phase == confirming || l.launcherInCharge() {
 		return
 	}

@@ -131,6 +131,10 @@ func (l *loop) await(done func() bool) {
 			l.savesPublished(e)
 		case event.Trained:
 			l.trained(e)
+		case event.RoleChanged:
+			l.roleChanged(e)
+		case event.RoleTrained:
+			l.roleTrained(e)
 		case event.StepsAsked:
 			l.stepsAsked(e)
 		case event.CommandExited:

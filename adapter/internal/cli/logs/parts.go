@@ -20,7 +20,7 @@ const LastAttempt = -1
 type Filter struct {
 	record.Selection
 	Attempt int // from 1, or LastAttempt
-	// Rank or Step picks the log of one rank or step in place of the job's output.
+	// Rank or Step picks the log of one rank or step in place of the job's output. Both pick a rank of a role.
 	Rank *int
 	Step string
 	// Tail, if set, is the number of lines of each unit's past to show.
@@ -68,6 +68,8 @@ func partsOf(run *record.Run, key record.Key, jobs []record.Job, filter Filter) 
 			switch {
 			case wanted != 0 && wanted != attempt.Number:
 				continue
+			case filter.Rank != nil && filter.Step != "":
+				own.path = roleRankLog(dir, &attempt, filter.Step, *filter.Rank)
 			case filter.Rank != nil:
 				own.path = RankLog(dir, &attempt, *filter.Rank)
 			case filter.Step != "":

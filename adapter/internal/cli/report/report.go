@@ -49,6 +49,7 @@ type Unit struct {
 	Totals
 	Timeline []Span                    `json:"timeline"`
 	Usage    *Usage                    `json:"usage"`
+	Roles    []*Role                   `json:"roles,omitempty"`
 	Metrics  map[string]results.Metric `json:"metrics"`
 
 	params   string
@@ -85,6 +86,7 @@ func (r *Report) unit(run *status.Run, unit *status.Unit, asked asked, checkpoin
 		ID: unit.ID, Index: unit.Index, State: unit.State, Timeline: timeline(unit, run.Rounds, checkpoints, r.Time),
 		params: statusview.Params(unit), attempts: recovery.Attempts(unit.Jobs),
 	}
+	u.Roles = rolesOf(unit, r.Time)
 	if u.Totals = totalsOf(u.Timeline); unit.Reason != nil {
 		u.reason = *unit.Reason
 	}

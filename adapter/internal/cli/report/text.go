@@ -87,6 +87,7 @@ func (u *Unit) show(page *terminal.Page, columns int) {
 		page.Line(append([]terminal.Span{terminal.Label("timeline")}, timelineBar(u.Timeline, columns)...)...)
 	}
 	u.Totals.show(page)
+	u.showRoles(page)
 	if u.Usage == nil {
 		page.Field("usage", noUsage)
 		return

@@ -37,6 +37,8 @@ type Explanation struct {
 	Stalled *status.Stall `json:"stalled"`
 	// Failure is the one that ended the unit, or else the latest that it came through.
 	Failure *Failure `json:"failure"`
+	// Roles are the steps that have failed while their attempt went on.
+	Roles []*RoleFailure `json:"roles,omitempty"`
 	// Actions are what dispatch did, oldest first.
 	Actions []string `json:"actions"`
 	Log     *string  `json:"log"`
@@ -149,6 +151,7 @@ func explain(run *status.Run, unit *status.Unit, now time.Time) *Explanation {
 		Unit: unit.ID, State: unit.State, Reason: unit.Reason, Message: statusview.Doing(unit, now), Actions: actions(unit),
 		Advice: []string{}, Alike: []string{}, address: statusview.Address(run, unit), params: statusview.Params(unit), unit: unit,
 	}
+	e.Roles = roleFailures(unit)
 	var filter logs.Filter
 	if ending, attempt := culprit(unit); ending != nil {
 		e.Failure, filter = failure(run, unit, ending, attempt)
@@ -205,7 +208,7 @@ func failure(run *status.Run, unit *status.Unit, ending *record.Ending, attempt 
 		f.Attempt, f.Rank, f.Node, f.Step = &attempt.Number, attempt.Rank, optional(attempt.Node), optional(attempt.Step)
 		filter.Attempt = attempt.Number
 		own := filter
-		if own.Rank = attempt.Rank; own.Rank == nil {
+		if own.Rank = attempt.Rank; own.Rank == nil || len(attempt.Roles) > 0 {
 			own.Step = attempt.Step
 		}
 		if len(logs.OpenUnit(run, unit, own).Files()) > 0 {
@@ -304,6 +307,7 @@ func actions(unit *status.Unit) []string {
 		if from := next.Progress.ResumedFrom; from != nil {
 			text += ", from " + filepath.Base(from.Path)
 		}
+		text += keptRoles(&next)
 		if next.Avoided != nil {
 			text += ", since two attempts died early on " + filepath.Base(next.Avoided.Path)
 		}

@@ -35,12 +35,13 @@ func Show(page *terminal.Page, run *status.Run, all []*Explanation) {
 	if !e.unit.Done {
 		page.Field("now", e.Message)
 		statusview.ShowStall(page, e.unit, time.Now())
-	} else if e.Failure == nil {
+	} else if e.Failure == nil && len(e.Roles) == 0 {
 		page.Field("ended", "nothing went wrong")
 	}
 	if e.Failure != nil {
 		e.showFailure(page)
 	}
+	e.showRoles(page)
 	actions := e.Actions
 	if hidden := len(actions) - fewActions; hidden > 0 {
 		actions = append([]string{fmt.Sprintf("went on after %s, then:", terminal.Count(hidden, "earlier attempt"))}, actions[hidden:]...)

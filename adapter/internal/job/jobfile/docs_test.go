@@ -38,7 +38,7 @@ func TestKeyTables(t *testing.T) {
 		return slices.ContainsFunc(yamlfile.Keys[settings](), func(key string) bool { return strings.HasPrefix(row, "| `"+key+"`") })
 	})
 	for _, c := range []struct{ page, marker, table string }{
-		{"job-file.md", "keys", yamlfile.Reference[document]("launch", "checkpoint", "stages", "steps[].parallel")},
+		{"job-file.md", "keys", yamlfile.Reference[document]("launch", "steps[].launch", "checkpoint", "stages", "steps[].parallel")},
 		{"job-file.md", "stage keys", strings.Join(ownKeys, "")},
 		{"launch-file.md", "keys", yamlfile.Reference[launchfile.Config]()},
 	} {

@@ -111,10 +111,13 @@ type stepGroup struct {
 
 type step struct {
 	Name        string             `key:"name" doc:"The step's name. Default: step1, step2 and so on."`
-	Command     launchfile.Command `key:"command" aka:"cmd,run" doc:"What each task runs. Required."`
+	Command     launchfile.Command `key:"command" aka:"cmd,run" doc:"What each task runs. Required, unless the step has launch."`
+	Launch      launchSource       `key:"launch" doc:"The step's own launch file or document, for 'launch train'. Default: the job's."`
 	Background  bool               `key:"background" doc:"Go on to the next step, and stop this one when the others have finished."`
 	Ready       *ready             `key:"ready" doc:"What a background step must offer before the next step starts: one of http, tcp and file."`
-	Nodes       int                `key:"nodes" min:"1" doc:"The step's nodes. Default: the batch node."`
+	OnFailure   string             `key:"onFailure" enum:"fail,restart,ignore" default:"fail" doc:"What a background step's failure does: end the attempt, start the step again alone, or nothing."`
+	Restarts    int                `key:"restarts" default:"3" doc:"For onFailure: restart, the most restarts in a row."`
+	Nodes       int                `key:"nodes" min:"1" doc:"The step's nodes. Default: the batch node, or all for 'launch train'."`
 	Ntasks      int                `key:"ntasks" min:"1" aka:"tasks" doc:"The step's tasks. Default: one on each of its nodes."`
 	Gpus        gpus               `key:"gpus" type:"count" doc:"GPUs for the whole step."`
 	CpusPerTask int                `key:"cpusPerTask" min:"1" aka:"cpus" doc:"CPUs for each task."`

@@ -70,7 +70,9 @@ func (s *stageLoader) loadCommand(asked allocation) {
 func (s *stageLoader) calls() [][]string {
 	calls := s.work.Command.Calls()
 	for _, step := range slices.Concat(s.work.Steps...) {
-		calls = append(calls, step.Command.Calls()...)
+		if step.Launch == "" { // the job's launch document is nothing to a step that has its own
+			calls = append(calls, step.Command.Calls()...)
+		}
 	}
 	return calls
 }

@@ -190,6 +190,9 @@ func (l *loader) checkOwnPaths(stages []*stageLoader) {
 	roots := map[string]owner{}
 	for _, s := range stages {
 		s.claim(s.checkpointSection().Get("root"), "checkpoint root", roots)
+		for _, root := range s.stepRoots() {
+			s.claim(root, "checkpoint root", roots)
+		}
 		s.claim(s.tree.Get("recovery", "doneFile"), "doneFile", map[string]owner{})
 	}
 }

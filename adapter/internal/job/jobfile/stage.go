@@ -26,6 +26,9 @@ type stageLoader struct {
 	launches bool           // it has a launch document, or should have
 	launch   *yamlfile.Node // that document
 	used     map[string]bool
+	// stepLaunches holds the steps' launch keys by group and place in it, and roles holds all steps by name.
+	stepLaunches map[[2]int]*yamlfile.Node
+	roles        map[string]*role
 
 	planned plan.Stage
 	work    *plan.Work // planned's
@@ -41,6 +44,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 		}
 	}
 	s.tree = merge(nil, others, l.report).With(nil, "launch")
+	s.takeStepLaunches()
 	s.work.Name = l.job.Name
 	s.loadVars()
 	asWritten := s.tree
@@ -60,6 +64,7 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	asked := s.loadOptions()
 	s.loadCommand(asked)
 	s.loadLaunch(asked)
+	s.loadStepLaunches(asked)
 	s.loadCheckpoint()
 	s.loadRecovery()
 	s.loadMetrics()

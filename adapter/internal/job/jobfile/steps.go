@@ -30,6 +30,9 @@ func (s *stageLoader) loadSteps(asked allocation) {
 		gpus, cpus := backgroundGPUs, backgroundCPUs
 		for j, given := range steps {
 			n := nodes[j]
+			if s.stepLaunches[[2]int{i, j}] != nil && n.Get("command") == nil {
+				given.Command.Argv = []string{"launch", "train"}
+			}
 			given.Name = cmp.Or(given.Name, "step"+strconv.Itoa(len(names)+1))
 			if names[given.Name] {
 				s.report.Errorf(n.At("name"), "two steps are called %q; rename one", given.Name)
@@ -39,6 +42,7 @@ func (s *stageLoader) loadSteps(asked allocation) {
 			}
 			names[given.Name], foreground = true, foreground || !given.Background
 			planned = append(planned, s.loadStep(given, n))
+			s.loadRole(&planned[j], given, n, s.stepLaunches[[2]int{i, j}])
 			own := s.checkFits(given, n, asked)
 			if slices.Contains(given.Srun, "--overlap") {
 				continue
@@ -61,16 +65,17 @@ func (s *stageLoader) loadSteps(asked allocation) {
 	} else if len(names) > 0 && !foreground {
 		s.report.Errorf(list.Position, "every step is in the background, so all would be stopped at once; remove background from the last")
 	}
+	s.checkShares(asked)
 }
 
 func (s *stageLoader) loadStep(given step, n *yamlfile.Node) plan.Step {
 	if !nameForm().MatchString(given.Name) {
 		s.report.Errorf(n.At("name"), "%q cannot name a step; use up to 64 letters, digits, _ and -", given.Name)
 	}
-	if command := n.Get("command"); command == nil {
-		s.report.Errorf(n.Position, "the step has no command; add one, as in command: [python, a.py]")
-	} else {
+	if command := n.Get("command"); command != nil {
 		given.Command.Check(command, s.report)
+	} else if len(given.Command.Argv) == 0 {
+		s.report.Errorf(n.Position, "the step has no command; add one, as in command: [python, a.py]")
 	}
 	result := plan.Step{Name: given.Name, Command: given.Command, Background: given.Background, Nodes: given.Nodes, Ntasks: given.Ntasks}
 	if given.Gpus != "" {
@@ -93,8 +98,8 @@ func (s *stageLoader) loadStep(given step, n *yamlfile.Node) plan.Step {
 		}
 	}
 	result.Srun = append(result.Srun, given.Srun...)
-	if plan.Launches(given.Command) && len(result.Srun)+given.Nodes+given.Ntasks > 0 {
-		s.report.Errorf(n.Position, "a step that runs 'launch train' gets the whole allocation; remove its resources, and give options of srun in train.srun")
+	if plan.Launches(given.Command) && len(given.Srun)+given.Ntasks > 0 {
+		s.report.Errorf(n.Position, "a step that runs 'launch train' starts its own workers; in place of ntasks and srun, set train.procsPerNode and train.srun")
 	}
 	if given.Ready != nil {
 		if !given.Background {

@@ -68,7 +68,7 @@ func (s *stageLoader) known(name string) bool {
 
 // warn points out what is allowed, and seldom meant.
 func (s *stageLoader) warn(asked allocation) {
-	for _, tree := range []*yamlfile.Node{s.tree, s.launch} {
+	for _, tree := range append([]*yamlfile.Node{s.tree, s.launch}, s.launchDocuments()...) {
 		if tree == nil || tree.Kind != yamlfile.Mapping {
 			continue
 		}

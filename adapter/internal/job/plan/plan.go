@@ -150,6 +150,11 @@ type Step struct {
 	Nodes, Ntasks int
 	// Srun holds the step's other options: those for gpus, cpusPerTask and mem, then the user's own.
 	Srun []string
+	// Launch is the step's own launch document as YAML, or empty.
+	Launch string
+	// OnFailure is empty, RestartOnFailure or IgnoreFailure. Restarts is the budget of the second.
+	OnFailure string
+	Restarts  int
 }
 
 // Ready says when a background step can be used. One of HTTP, TCP and File is set.

@@ -53,7 +53,7 @@ func stepSettings(s *plan.Step) []setting {
 	return []setting{
 		{"nodes", &s.Nodes}, {"ntasks", &s.Ntasks}, {"srun", &s.Srun}, {"background", &s.Background},
 		{"ready-http", &s.Ready.HTTP}, {"ready-tcp", &s.Ready.TCP}, {"ready-file", &s.Ready.File}, {"ready-timeout", &s.Ready.Timeout},
-		{"bash", &s.Command.Bash},
+		{"on-failure", &s.OnFailure}, {"restarts", &s.Restarts}, {"launch", &s.Launch}, {"bash", &s.Command.Bash},
 	}
 }
 

@@ -203,6 +203,8 @@ type Attempt struct {
 	Loaded bool `json:"loaded,omitempty"`
 	// DoneSteps are the steps that succeeded in this attempt.
 	DoneSteps []string `json:"doneSteps,omitempty"`
+	// Roles holds the steps that have started, in a job with roles.
+	Roles []Role `json:"roles,omitempty"`
 	// Ending is nil while the attempt runs. Rank, Node and Step locate its first failure.
 	Ending *Ending           `json:"ending,omitempty"`
 	Rank   *int              `json:"rank,omitempty"`

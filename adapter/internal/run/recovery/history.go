@@ -169,6 +169,11 @@ func Saved(attempts []record.Attempt) []string {
 		} else if from := attempt.Progress.ResumedFrom; from != nil {
 			paths = append(paths, from.Path)
 		}
+		for _, role := range attempt.Roles {
+			if newest := role.Training.Checkpoint(); newest != nil {
+				paths = append(paths, newest.Path)
+			}
+		}
 	}
 	return slices.Compact(paths)
 }

@@ -70,7 +70,10 @@ func section(work *plan.Work, values placeholder.Values) (*launchfile.Checkpoint
 	if work.Checkpoint != "" {
 		return launchfile.LoadCheckpoint("the job's checkpoint section", []byte(work.Checkpoint), values)
 	}
-	config, err := launchfile.Load("launch.yaml", []byte(work.Launch), values)
+	if work.Launch == "" { // only its steps have launch documents
+		return nil, nil
+	}
+	config, err := launchfile.Load("launch.yaml", []byte(work.Launch), beforePlacement(values))
 	if err != nil {
 		return nil, err
 	}

@@ -103,6 +103,8 @@ type Attempt struct {
 	Message     string         `json:"message"`
 	// Health maps nodes to the verdict on their GPUs.
 	Health map[string]string `json:"health,omitempty"`
+	// Roles lists the steps that have started, in a job with roles.
+	Roles []Role `json:"roles,omitempty"`
 }
 
 // Code returns the exit code for a run that is done.
@@ -126,6 +128,7 @@ func attemptsOf(jobs []record.Job) []Attempt {
 	for _, job := range jobs {
 		for _, a := range job.Attempts {
 			attempt := Attempt{ID: a.ID, SlurmJob: job.SlurmJob, Nodes: a.Nodes, Start: a.Start, Rank: a.Rank, Node: optional(a.Node), Health: a.Progress.Health}
+			attempt.Roles = rolesOf(&a)
 			if a.Progress.ResumedFrom != nil {
 				attempt.ResumedFrom = a.Progress.ResumedFrom.Path
 			}

@@ -27,9 +27,11 @@ func (d *draft) checkpoints() iter.Seq2[record.Key, *launchfile.Checkpoint] {
 			work := &stage.Work
 			for index := range min(work.Sweep.Size(), checkedPoints) {
 				key := record.Key{Stage: work.Stage, Index: index}
-				config, _ := roots.Of(work, work.Values(d.run.ID, d.run.UnitID(key), index), work.Workdir) // the job file's checks have passed
-				if config != nil && !strings.Contains(config.Root, "{{env.") && !yield(key, config) {
-					return
+				configs, _ := roots.Every(work, work.Values(d.run.ID, d.run.UnitID(key), index), work.Workdir) // the job file's checks have passed
+				for _, config := range configs {
+					if !strings.Contains(config.Root, "{{env.") && !yield(key, config) {
+						return
+					}
 				}
 			}
 		}

@@ -29,7 +29,8 @@ func (d *draft) listSnapshot(ctx context.Context, notef Notef) (err error) {
 	for _, stage := range d.job.Stages {
 		work := &stage.Work
 		var paths []string
-		if config, _ := roots.Of(work, placeholder.Values{}, workdir); config != nil {
+		configs, _ := roots.Every(work, placeholder.Values{}, workdir)
+		for _, config := range configs {
 			if filepath.Clean(config.Root) == workdir {
 				return exit.Usagef("checkpoint.root is workdir itself, which a snapshot copies; save in a folder of its own, such as checkpoints")
 			}

@@ -46,8 +46,7 @@ func (s Step) Command(ctx context.Context, env, workNodes, program []string) (ar
 	share := request.share()
 	carried := carry(env, workNodes)
 	if s.Apart || request.countsCPUs() || request.countsGPUs() || request.names("mem") {
-		// What the job has is not what this step has.
-		carried = without(carried, func(name string) bool { return strings.Contains(name, "_PER_") || name == "SLURM_GPUS" })
+		carried = without(carried, countsTheJobsShare)
 	}
 	// env sets those that programs read most, even in an image where EnterTask cannot run.
 	if !strings.Contains(program[0], "=") {
@@ -55,6 +54,11 @@ func (s Step) Command(ctx context.Context, env, workNodes, program []string) (ar
 	}
 	srunEnv = slices.Concat(slurm.StepEnvironment(env), request.preferences(), share.environment(carried))
 	return slices.Concat(argv, share.options, s.Options, program), srunEnv
+}
+
+// countsTheJobsShare picks the variables that would mislead a step which has less than the job.
+func countsTheJobsShare(name string) bool {
+	return strings.Contains(name, "_PER_") || name == "SLURM_GPUS"
 }
 
 // OnEach returns the srun that runs argv once on each of the nodes, with all that the job has there and
@@ -69,9 +73,14 @@ func InImage(ctx context.Context, nodes, env, options []string, argv ...string) 
 }
 
 func onEach(ctx context.Context, nodes, env, options, argv []string) *exec.Cmd {
-	share := request{job: readJob(ctx, env), nodes: nodes, tasks: len(nodes), options: options}.share()
+	apart := slices.Contains(options, apartOption)
+	share := request{job: readJob(ctx, env), nodes: nodes, tasks: len(nodes), options: options, apart: apart}.share()
 	cmd := slurm.OnEach(ctx, nodes, env, slices.Concat(share.options, options), argv...)
 	carried := slices.Concat(carry(env, nodes), rankOrder(env, nodes))
+	if apart {
+		overlap := slices.Index(cmd.Args, "--overlap")
+		cmd.Args, carried = slices.Delete(cmd.Args, overlap, overlap+1), without(carried, countsTheJobsShare)
+	}
 	cmd.Env = slices.Concat(cmd.Env, only(env, "SLURM_NETWORK"), share.environment(carried))
 	return cmd
 }

@@ -23,6 +23,7 @@ const (
 // transcript takes one step's output. A disk that is full or hangs does not disturb the step.
 type transcript struct {
 	log    io.Writer
+	endLog func()
 	prefix string
 	// noticed gets what Slurm's own lines say.
 	noticed func(allocation.Notice)
@@ -31,6 +32,8 @@ type transcript struct {
 	program, slurm stream.Tail
 	// mutex admits one outlet at a time.
 	mutex sync.Mutex
+	// closed says that the step has ended, and needs no further log.
+	closed bool
 }
 
 // outlet is the standard output or error of a step.
@@ -106,8 +109,9 @@ func (open logFile) Write(p []byte) (int, error) {
 	return file.Write(p)
 }
 
-// openLog gives a step its own log, and returns the function that ends it. Only other goroutines touch the disk.
-func (r *runner) openLog(p *process) (end func()) {
+// openLog gives a step its own log in this attempt's folder, in place of any in an earlier one's. Only other goroutines
+// touch the disk.
+func (r *runner) openLog(p *process) {
 	open := sync.OnceValues(func() (*os.File, error) {
 		return os.OpenFile(record.StepLog(r.Dir, p.Name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	})
@@ -119,12 +123,27 @@ func (r *runner) openLog(p *process) (end func()) {
 		}
 	}()
 	spool := stream.NewSpool(logFile(open), logPatience, 0)
-	p.output.log = spool
-	return func() {
+	end := func() {
 		spool.Flush()
 		if err := spool.Err(); err != nil {
 			r.notef("warning: the log of step %s is incomplete: %v", p.Name, err)
 		}
 		close(ended)
 	}
+	t := p.output
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if !t.closed {
+		t.log, t.endLog, end = spool, end, t.endLog
+	}
+	if end != nil {
+		go end()
+	}
+}
+
+func (t *transcript) closeLog() {
+	t.mutex.Lock()
+	t.closed = true
+	t.mutex.Unlock()
+	t.endLog()
 }

@@ -26,6 +26,9 @@ type placed struct {
 	tasks map[string]int
 	// company says that another step runs at the same time.
 	company bool
+	// besideShare says that the step, or one that runs at the same time, is a launch step with its own share. It may
+	// then take its nodes whole.
+	besideShare, whole bool
 }
 
 // pending returns the steps that an attempt has to run: those that have not succeeded, and the
@@ -55,11 +58,12 @@ func gpusOn(s plan.Step, nodes, tasks int) int {
 // asks reports whether a step wants CPUs or GPUs to itself.
 func asks(s plan.Step) bool {
 	_, overlaps := s.Option("--overlap")
-	return !overlaps && !plan.Launches(s.Command) && (cpusPerTask(s) > 0 || gpusOn(s, 1, 1) > 0)
+	return s.HasOwnShare() || !overlaps && (cpusPerTask(s) > 0 || gpusOn(s, 1, 1) > 0)
 }
 
-// place chooses every step's nodes, so that steps which run together never wait for each other.
-func place(groups [][]plan.Step, nodes []string, rooms map[string]room) ([][]*placed, error) {
+// place chooses every step's nodes, so that steps which run together never wait for each other. The steps in stay keep
+// the nodes given there, if the others then fit.
+func place(groups [][]plan.Step, nodes []string, rooms map[string]room, stay map[string][]string) ([][]*placed, error) {
 	var all, windows [][]*placed // a window is the steps that run at one time
 	var background []*placed
 	for _, group := range groups {
@@ -70,54 +74,124 @@ func place(groups [][]plan.Step, nodes []string, rooms map[string]room) ([][]*pl
 		all, windows = append(all, steps), append(windows, slices.Concat(background, steps))
 		background = append(background, only(steps, func(p *placed) bool { return p.Background })...)
 	}
-	for _, window := range windows {
-		asking := only(window, func(p *placed) bool { return asks(p.Step) })
-		for _, p := range window {
-			p.company = p.company || len(window) > 1
-			p.srun.Apart = p.srun.Apart || len(asking) > 1 && asks(p.Step)
-		}
+	steps, jobHasGPUs := slices.Concat(all...), rooms[nodes[0]].gpus != unlimited
+	classify(windows, jobHasGPUs)
+	err := chooseAll(steps, nodes, rooms, windows, stay)
+	if err != nil && len(stay) > 0 {
+		err = chooseAll(steps, nodes, rooms, windows, nil)
 	}
-	for i, group := range all {
-		for _, p := range group {
-			if err := p.choose(nodes, rooms, windows[i]); err != nil {
-				return nil, err
-			}
-		}
+	if err != nil {
+		return nil, err
 	}
-	for _, p := range slices.Concat(all...) {
+	for _, p := range steps {
+		p.overlapIfAlone(windows, jobHasGPUs)
+	}
+	for _, p := range steps {
 		p.describe(rooms, windows)
 	}
 	return all, nil
+}
+
+// classify finds out how each step is kept from the others.
+func classify(windows [][]*placed, jobHasGPUs bool) {
+	asking, sharing := map[*placed]bool{}, map[*placed]bool{}
+	for _, window := range windows {
+		askers, hasShare := 0, false
+		for _, p := range window {
+			if _, known := asking[p]; !known {
+				asking[p], sharing[p] = asks(p.Step), p.HasOwnShare()
+			}
+			if hasShare = hasShare || sharing[p]; asking[p] {
+				askers++
+			}
+		}
+		for _, p := range window {
+			p.company, p.besideShare = p.company || len(window) > 1, p.besideShare || hasShare
+			p.whole = p.besideShare && wantsWholeNodes(p.Step, jobHasGPUs)
+			p.srun.Apart = !p.whole && (p.srun.Apart || asking[p] && (askers > 1 || hasShare))
+		}
+	}
 }
 
 func only(steps []*placed, keep func(*placed) bool) []*placed {
 	return slices.DeleteFunc(slices.Clone(steps), func(p *placed) bool { return !keep(p) })
 }
 
-// choose takes the fewest nodes that hold the step. A single task stays on the first node if it fits.
-func (p *placed) choose(nodes []string, rooms map[string]room, window []*placed) error {
-	if p.Nodes > len(nodes) {
-		return fmt.Errorf("step %s asks for %d nodes, and the job has %d; ask for fewer, or raise resources", p.Name, p.Nodes, len(nodes))
-	}
-	free, busy := maps.Clone(rooms), map[string]int{}
-	for _, other := range window {
-		for node, tasks := range other.tasks {
-			if busy[node] += tasks; p.srun.Apart && other.srun.Apart {
-				free[node] = room{free[node].cpus - tasks*cpusPerTask(other.Step), free[node].gpus - gpusOn(other.Step, len(other.tasks), tasks)}
+// windowsOf returns those of the windows in which the step runs.
+func (p *placed) windowsOf(windows [][]*placed) [][]*placed {
+	return slices.DeleteFunc(slices.Clone(windows), func(window []*placed) bool { return !slices.Contains(window, p) })
+}
+
+// chooseAll returns the error of the first order, if none fits.
+func chooseAll(steps []*placed, nodes []string, rooms map[string]room, windows [][]*placed, stay map[string][]string) (first error) {
+	inOrder := func(order []*placed) error {
+		for _, p := range order {
+			p.tasks = nil
+		}
+		for _, p := range order {
+			candidates := nodes
+			if stay[p.Name] != nil {
+				candidates = stay[p.Name]
+			}
+			if err := p.choose(candidates, rooms, p.windowsOf(windows)); err != nil {
+				return err
 			}
 		}
+		return nil
 	}
-	nodes = slices.Clone(nodes)
-	if p.Nodes > 0 || p.Tasks() > 1 {
+	for _, order := range orders(steps, stay) {
+		err := inOrder(order)
+		if err == nil {
+			return nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
+// left returns what the steps that have been placed leave for this one at the worst of times, and their tasks by node.
+func (p *placed) left(rooms map[string]room, windows [][]*placed) (free map[string]room, busy map[string]int) {
+	free, busy = maps.Clone(rooms), map[string]int{}
+	for _, window := range windows {
+		now, tasksNow := maps.Clone(rooms), map[string]int{}
+		for _, other := range window {
+			for node, tasks := range other.tasks {
+				switch tasksNow[node] += tasks; {
+				case !p.claims() || !other.claims():
+				case p.whole || other.whole:
+					now[node] = room{-1, -1}
+				default:
+					now[node] = room{now[node].cpus - tasks*cpusPerTask(other.Step), now[node].gpus - gpusOn(other.Step, len(other.tasks), tasks)}
+				}
+			}
+		}
+		for node, tasks := range tasksNow {
+			free[node], busy[node] = room{min(free[node].cpus, now[node].cpus), min(free[node].gpus, now[node].gpus)}, max(busy[node], tasks)
+		}
+	}
+	return free, busy
+}
+
+// choose takes the fewest nodes that hold the step. A single task stays on the first node if it fits.
+func (p *placed) choose(inOrder []string, rooms map[string]room, windows [][]*placed) error {
+	if p.Nodes > len(inOrder) {
+		return &FitError{p.Name, fmt.Sprintf("asks for %d nodes, and the job has %d; ask for fewer, or raise resources", p.Nodes, len(inOrder))}
+	}
+	free, busy := p.left(rooms, windows)
+	nodes, ownShare := slices.Clone(inOrder), p.HasOwnShare()
+	if p.Nodes > 0 || p.Tasks() > 1 || ownShare {
 		slices.SortStableFunc(nodes, func(a, b string) int { return busy[a] - busy[b] })
 	}
 	most := cmp.Or(p.Nodes, min(p.Tasks(), len(nodes)))
-	for count := max(p.Nodes, 1); count <= most && p.tasks == nil; count++ {
+	if ownShare {
+		p.chooseShare(nodes, free)
+		nodes = slices.Clone(inOrder) // ranks follow the job's order
+	}
+	for count := max(p.Nodes, 1); count <= most && p.tasks == nil && !ownShare; count++ {
 		p.tasks = p.deal(nodes, free, count)
 	}
-	if p.tasks == nil && p.srun.Apart {
-		return fmt.Errorf("step %s does not fit beside the steps that run with it, on nodes with %s; ask for fewer CPUs or GPUs, or raise resources",
-			p.Name, rooms[nodes[0]])
+	if p.tasks == nil && p.claims() {
+		return p.doesNotFit(len(nodes), rooms[nodes[0]])
 	} else if p.tasks == nil {
 		// The nodes may differ in ways that the environment does not show.
 		for _, node := range nodes {
@@ -130,8 +204,11 @@ func (p *placed) choose(nodes []string, rooms map[string]room, window []*placed)
 }
 
 func (r room) String() string {
-	if r.gpus == unlimited {
+	switch {
+	case r.gpus == unlimited:
 		return fmt.Sprintf("%d CPUs", r.cpus)
+	case r.cpus == unlimited:
+		return fmt.Sprintf("%d GPUs", r.gpus)
 	}
 	return fmt.Sprintf("%d CPUs and %d GPUs", r.cpus, r.gpus)
 }
@@ -200,6 +277,9 @@ func (p *placed) describe(rooms map[string]room, windows [][]*placed) {
 		}
 	}
 	for _, option := range p.Srun {
+		if option == "--gpus=0" && p.srun.Apart {
+			continue // --gres=none says so
+		}
 		// Slurm is free to split --gpus unevenly.
 		if gpus, ok := strings.CutPrefix(option, "--gpus="); ok && count > 1 && !strings.Contains(gpus, ",") && p.Count("--gpus")%count == 0 {
 			option = "--gpus-per-node=" + gpus[:strings.LastIndexByte(gpus, ':')+1] + strconv.Itoa(p.Count("--gpus")/count)
@@ -212,10 +292,7 @@ func (p *placed) describe(rooms map[string]room, windows [][]*placed) {
 // even, since Slurm gives out whole cores and may count their threads.
 func (p *placed) cpuShare(rooms map[string]room, windows [][]*placed) int {
 	share := unlimited
-	for _, window := range windows {
-		if !slices.Contains(window, p) {
-			continue
-		}
+	for _, window := range p.windowsOf(windows) {
 		for node := range p.tasks {
 			cpus, sharers := rooms[node].cpus, 0
 			if cpus == unlimited {

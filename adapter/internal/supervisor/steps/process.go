@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
+	"dispatch-slurm/launcher/placeholder"
 )
 
 const (
@@ -28,24 +31,37 @@ const (
 // process is a step that has been started.
 type process struct {
 	*placed
-	argv   []string
-	probe  *probe
-	output *transcript
-	kill   context.CancelFunc
+	argv    []string
+	session shell.Session
+	probe   *probe
+	output  *transcript
+	// Ending ctx, as kill does, kills the step.
+	ctx  context.Context
+	kill context.CancelFunc
+	// id is a service's DISPATCH_ATTEMPT, and addresses are the variables that tell it where other steps are.
+	id        string
+	addresses []string
+	// waiting says that it has yet to be started again.
+	waiting atomic.Bool
 
 	// These belong to the runner's loop.
 	ready, ended bool
 	failure      *Result
+	succeeded    bool
+	// failedUnready says that its failure came before it was ready.
+	failedUnready bool
+	service
+	role record.Role
 }
 
 // program returns what each of a step's tasks runs.
-func (a *Attempt) program(step plan.Step) ([]string, error) {
+func (a *Attempt) program(step plan.Step, values placeholder.Values) ([]string, error) {
 	args := slices.Concat(a.Args, a.ResumeArgs[step.Name])
 	if len(step.Command.Argv) > 0 {
-		argv, err := a.Values.Argv(step.Command.Argv)
+		argv, err := values.Argv(step.Command.Argv)
 		return slices.Concat(argv, args), err
 	}
-	text, err := a.Values.Bash(step.Command.Bash)
+	text, err := values.Bash(step.Command.Bash)
 	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, args), err
 }
 
@@ -61,13 +77,16 @@ func nodesVariable(step string) string {
 
 // execute runs a step to its end. A nil result is exit 0.
 func (r *runner) execute(ctx context.Context, p *process) *Result {
-	defer r.openLog(p)()
 	stdout, stderr := &outlet{transcript: p.output, to: r.Stdout}, &outlet{transcript: p.output, to: r.Stderr}
-	session := r.Session.With("DISPATCH_STEP=" + p.Name)
+	session := p.session
+	if p.IsService() {
+		stdout.to, stderr.to = r.Keeper.Stdout, r.Keeper.Stderr
+		session = session.With("DISPATCH_ATTEMPT="+p.id, watch.ServiceVariable+"="+r.getenv("DISPATCH_UNIT"))
+	}
 	if plan.Launches(p.Command) {
 		defer stdout.close()
 		defer stderr.close()
-		return r.Launch(ctx, p.Step, session, stdout, stderr)
+		return r.Launch(ctx, p.Step, p.srun, session, stdout, stderr)
 	}
 	if _, set := session.Lookup("PYTHONUNBUFFERED"); !set {
 		session = session.With("PYTHONUNBUFFERED=1") // or a server's last lines die with it
@@ -132,19 +151,21 @@ func failureIn(notice allocation.Notice, tasks int) *Result {
 	return failure
 }
 
-// stopAll ends the steps that are no longer wanted: TERM, and after stopGrace the kill. Training is ended at
+// stop ends steps that are no longer wanted: TERM, and after stopGrace the kill. Training is ended at
 // once, as after a worker's failure: a save would count as progress, and the retries would never run out.
-func (r *runner) stopAll(ctx context.Context) {
+func (r *runner) stop(steps ...*process) {
 	var launching []*process
-	for _, p := range r.started {
+	for _, p := range steps {
 		switch {
 		case p.ended:
+		case p.waiting.Load(), plan.Launches(p.Command) && p.IsService():
+			p.kill()
 		case plan.Launches(p.Command):
 			launching = append(launching, p)
 		default:
-			p.killAfter(ctx, stopGrace)
+			p.killAfter(stopGrace)
 			go func() {
-				if err := (slurm.Client{}).SignalNamed(ctx, r.Job, "TERM", func(name string) bool { return name == p.Name }); err != nil {
+				if err := (slurm.Client{}).SignalNamed(p.ctx, r.Job, "TERM", func(name string) bool { return name == p.Name }); err != nil {
 					p.kill()
 				}
 			}()
@@ -154,11 +175,11 @@ func (r *runner) stopAll(ctx context.Context) {
 		r.KillTraining()
 	}
 	for _, p := range launching {
-		p.killAfter(ctx, 2*time.Second) // it has yet to write its last lines
+		p.killAfter(2 * time.Second) // it has yet to write its last lines
 	}
 }
 
-func (p *process) killAfter(ctx context.Context, patience time.Duration) {
+func (p *process) killAfter(patience time.Duration) {
 	timer := time.AfterFunc(patience, p.kill)
-	context.AfterFunc(ctx, func() { timer.Stop() })
+	context.AfterFunc(p.ctx, func() { timer.Stop() })
 }

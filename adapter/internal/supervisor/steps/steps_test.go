@@ -63,7 +63,7 @@ func TestPlace(t *testing.T) {
 			"ask for fewer CPUs or GPUs, or raise resources",
 		"a N=3": "step a asks for 3 nodes, and the job has 2; ask for fewer, or raise resources",
 	} {
-		groups, err := place(parse(steps), []string{"n1", "n2"}, rooms)
+		groups, err := place(parse(steps), []string{"n1", "n2"}, rooms, nil)
 		var got []string
 		for _, p := range slices.Concat(groups...) {
 			words := []string{p.Name, strings.Join(p.srun.Nodes, ",")}
@@ -141,7 +141,7 @@ func TestTakenPortIsNotReadiness(t *testing.T) {
 	defer other.Close()
 	groups := parse("serve&; client")
 	groups[0][0].Ready = &plan.Ready{TCP: other.Listener.Addr().String()}
-	result := Run(t.Context(), Attempt{Steps: groups, Nodes: []string{os.Getenv("SLURMD_NODENAME")}, Stderr: io.Discard, Host: quietHost{}})
+	result := Run(t.Context(), Attempt{Steps: groups, Nodes: []string{os.Getenv("SLURMD_NODENAME")}, Dir: t.TempDir(), Stderr: io.Discard, Host: quietHost{}})
 	if result.Step != "serve" || !strings.Contains(result.Message, "another program already answers") {
 		t.Errorf("got %+v", result)
 	}

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,9 @@ import (
 // TaskCommand is the hidden command that each task of a step starts as, so that the save signal reaches a
 // program beneath a script or a wrapper. Its arguments are the signal, the process tracker and the program.
 const TaskCommand = "step-task"
+
+// sweepFlag and a service's id, as TaskCommand's arguments, kill what that service has left behind on a node.
+const sweepFlag = "--sweep"
 
 // ifItRuns starts the task without dispatch in an image whose C library is too old for it, or is not glibc.
 const ifItRuns = `"$1" --version >/dev/null 2>&1 || { shift 4
@@ -40,6 +44,10 @@ func (a *Attempt) taskParent() []string {
 
 // RunTask is TaskCommand, and returns its exit code.
 func RunTask(args []string) int {
+	if len(args) == 2 && args[0] == sweepFlag {
+		proc.Mark{Variable: "DISPATCH_ATTEMPT", Value: args[1]}.Kill(context.Background())
+		return 0
+	}
 	if len(args) < 3 {
 		fmt.Fprintln(os.Stderr, "dispatch: this command is for a job's steps to run")
 		return exit.Usage

@@ -25,6 +25,8 @@ type base struct {
 	mark     proc.Mark
 	relay    *joblog.Relay
 	training *training
+	// curves is training, unless this is a launch step's view of the task.
+	curves curves
 	// doneBefore is recovery.doneFile as it was before the attempt.
 	doneBefore doneFile
 }

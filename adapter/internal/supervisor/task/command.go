@@ -10,6 +10,7 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
+	"dispatch-slurm/adapter/internal/supervisor/watch"
 	"dispatch-slurm/launcher/usage"
 )
 
@@ -64,7 +65,9 @@ func newWatched(b *base) watched {
 	nodes := b.attempt.Brief.Nodes
 	b.Watch.Begin(b.attempt.Number, nodes)
 	if b.Watch == nil && b.Work.Launch == "" {
-		w.recorder = usage.Start(usage.Options{Dir: b.dir, Node: nodes[0], Processes: usage.WithEnvironment(b.mark.Variable, b.mark.Value)})
+		unit, _ := b.Session.Lookup("DISPATCH_UNIT")
+		processes := usage.WithEnvironment(b.mark.Variable, b.mark.Value).Or(watch.ServiceVariable, unit)
+		w.recorder = usage.Start(usage.Options{Dir: b.dir, Node: nodes[0], Processes: processes})
 	}
 	return w
 }

@@ -47,8 +47,8 @@ func (b *base) serve(c *connection, pid int) {
 	defer hangUp()
 	context.AfterFunc(ctx, c.Refuse)
 	go c.send(ctx)
-	b.training.takeOutput(+1)
-	defer b.training.takeOutput(-1)
+	b.curves.takeOutput(+1)
+	defer b.curves.takeOutput(-1)
 	b.Post(event.LauncherJoined{Attempt: b.attempt.Number, Launcher: c, Call: identify(pid, b.Session.Env)})
 	for {
 		var report link.Report
@@ -56,7 +56,7 @@ func (b *base) serve(c *connection, pid int) {
 			b.Post(event.LauncherLeft{Launcher: c})
 			return
 		}
-		b.training.takeSamples(report.Samples)
+		b.curves.takeSamples(report.Samples)
 		b.Post(event.LauncherReported{Launcher: c, Report: report})
 	}
 }

@@ -80,6 +80,7 @@ type Job struct {
 	Values   placeholder.Values
 	Wrapping container.Wrapping
 	Watch    *watch.Watch
+	Services *Services
 	Log      *joblog.Log
 	Post     event.Post
 }
@@ -98,6 +99,7 @@ func Open(ctx context.Context, job Job, attempt Attempt, dir string) Task {
 	b.offerFlightRecorder()
 	b.noteOldDoneFile()
 	b.training = newTraining(&b)
+	b.curves = b.training
 	listener, err := b.listen()
 	if err == nil {
 		b.relay, err = job.Log.WatchedRelay(b.training.inlet)

@@ -106,6 +106,7 @@ func Main(args []string) error {
 			}
 			hadAttempt := w.recorder != nil
 			w.leaveAttempt(true)
+			hadAttempt = w.killServices() || hadAttempt
 			if w.guard(policy, heard, func() bool { return len(beats) > 0 }) == nothingToDo {
 				if lingering = w.mustReportLoss(); lingering {
 					continue
@@ -137,7 +138,8 @@ func (w *watcher) follow(attempt int) {
 	w.leaveAttempt(true)
 	if w.attempt = attempt; w.plain && attempt > 0 {
 		w.recorder = usage.Start(usage.Options{
-			Dir: w.run.AttemptDir(w.key, attempt), Node: w.node, Processes: usage.WithEnvironment("DISPATCH_ATTEMPT", w.attemptID()),
+			Dir: w.run.AttemptDir(w.key, attempt), Node: w.node,
+			Processes: usage.WithEnvironment("DISPATCH_ATTEMPT", w.attemptID()).Or(ServiceVariable, w.run.UnitID(w.key)),
 		})
 	}
 }

@@ -25,8 +25,8 @@ func (w *Workspace) prepareContainer(ctx context.Context) *record.Ending {
 	for _, variable := range w.Work.Env {
 		request.Variables = append(request.Variables, variable.Name)
 	}
-	checkpoint, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
-	if checkpoint != nil {
+	checkpoints, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	for _, checkpoint := range checkpoints {
 		request.Folders = append(request.Folders, checkpoint.Root)
 		if err := os.MkdirAll(checkpoint.Root, 0o777); err != nil {
 			return record.Misconfigured(fmt.Errorf("cannot make the checkpoint root, to mount it in the container: %w", err))

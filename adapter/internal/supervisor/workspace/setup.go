@@ -108,7 +108,7 @@ func (w *Workspace) startSession(ctx context.Context) (err error) {
 	texts := []string{w.Work.Setup, w.Work.NodeSetup, w.Work.Teardown, w.Work.Command.Bash, w.Work.Launch}
 	for _, group := range w.Work.Steps {
 		for _, step := range group {
-			texts = append(texts, step.Command.Bash)
+			texts = append(texts, step.Command.Bash, step.Launch)
 		}
 	}
 	w.Session = w.Session.Login(ctx, texts...)
@@ -171,18 +171,27 @@ func (w *Workspace) setup(ctx context.Context) *record.Ending {
 
 // claimRoot makes sure that no other live unit saves where this one does, and tells launch publish about the root.
 func (w *Workspace) claimRoot(ctx context.Context) error {
-	config, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
-	if err != nil || config == nil {
+	configs, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	if err != nil || len(configs) == 0 {
 		return err
 	}
-	store, err := checkpoint.Open(*config)
+	store, err := checkpoint.Open(*configs[0])
 	if err != nil {
 		return err
 	}
 	w.Session = w.Session.With(store.Environment()...)
+	for _, config := range configs {
+		if err := w.claim(ctx, config.Root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Workspace) claim(ctx context.Context, root string) error {
 	// Another unit's claim may take a while to become readable.
 	for deadline := time.Now().Add(record.CachePatience); ; {
-		err := roots.NewLook(ctx).Claim(w.Run, w.Key, config.Root)
+		err := roots.NewLook(ctx).Claim(w.Run, w.Key, root)
 		_, taken := errors.AsType[*roots.TakenError](err)
 		if err == nil || taken || time.Now().After(deadline) || !slurm.Pause(ctx, time.Second) {
 			return err

@@ -35,18 +35,18 @@ func (w *Workspace) shareRoot() error {
 	if w.Run.Snapshot == nil {
 		return nil
 	}
-	checkpoint, err := roots.Of(w.Work, w.Session.Values(w.Values), w.Session.Dir)
-	if err != nil || checkpoint == nil {
+	checkpoints, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	if err != nil || len(checkpoints) == 0 {
 		return nil // claimRoot reports it
 	}
 	copied, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
 	if err != nil {
 		return err
 	}
-	meant, err := roots.Of(w.Work, w.Session.Values(w.Values), copied.Original(w.Session.Dir))
-	if err == nil {
+	meant, err := roots.Every(w.Work, w.Session.Values(w.Values), copied.Original(w.Session.Dir))
+	for i := 0; err == nil && i < len(meant); i++ {
 		// An absolute root can lead into the copy too, through {{env.PWD}}.
-		err = copied.Share(checkpoint.Root, copied.Original(meant.Root))
+		err = copied.Share(checkpoints[i].Root, copied.Original(meant[i].Root))
 	}
 	if err != nil {
 		return fmt.Errorf("checkpoint.root: %w", err)

@@ -55,7 +55,7 @@ func (w *Workspace) Occupy(ctx context.Context, jobEnding <-chan struct{}) {
 	if len(options.Nodes) > 0 {
 		w.Watch = watch.Start(ctx, options)
 	}
-	w.shift = w.beginShift()
+	w.Services, w.shift = new(task.Services), w.beginShift()
 }
 
 // Open prepares an attempt. Ending ctx kills it.
@@ -68,12 +68,14 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 	return task.Open(ctx, w.Job, attempt, w.Run.AttemptDir(w.Key, attempt.Number))
 }
 
-// Teardown returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
+// Teardown ends the steps that the last attempt has left running.
+// It returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
 // forGood says that the unit has ended, and no later job goes on with it.
 func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood bool) func() {
 	if !w.setUp {
 		return nil
 	}
+	w.Services.Release(ctx)
 	text, err := w.Session.Values(w.Values).Bash(w.Work.Teardown)
 	if err != nil {
 		w.warnf("teardown did not run: %v", err)
