@@ -203,20 +203,25 @@ os.waitpid(os.fork() or os._exit(0), 0)
 	}
 	packages, _ := filepath.Glob(venv + "/lib/*/site-packages")
 	writeFile(t, packages[0]+"/sitecustomize.py", "print('the environment has customized')")
-	run := func(python string, path ...string) string {
+	run := func(python, path string) string {
 		cmd := exec.Command(python, "-c", program)
-		cmd.Env = append(os.Environ(), "PYTHONPATH="+strings.TrimSuffix(strings.Join(path, ":"), ":"))
+		cmd.Env = append(os.Environ(), "PYTHONPATH="+path)
 		out, _ := cmd.CombinedOutput()
 		return string(out)
 	}
-	for _, c := range []struct{ python, path, says string }{
-		{interpreter(), "", "[]"},
-		{interpreter(), own, "the user has customized sitecustomize"},
-		{interpreter(), broken, "no_such_module"},
-		{venv + "/bin/python", "", "the environment has customized"},
+	// The job has path, and a script then puts more after it.
+	for _, c := range []struct{ python, path, more, says string }{
+		{interpreter(), "", "", "[]"},
+		{interpreter(), "", ":/src", "launcher/stacks', '/src'"},
+		{interpreter(), own, ":/src", "the user has customized sitecustomize"},
+		{interpreter(), broken, "", "no_such_module"},
+		{venv + "/bin/python", "", "", "the environment has customized"},
 	} {
-		// A job that is submitted from another has two.
-		without, with := run(c.python, c.path), run(c.python, hookDir(t), hookDir(t), c.path)
+		path := Path(hookDir(t), c.path)
+		if c.path != "" {
+			path = Path(hookDir(t), path) // as in a job that is submitted from another
+		}
+		without, with := run(c.python, c.path+c.more), run(c.python, path+c.more)
 		if with != without || !strings.Contains(with, c.says) {
 			t.Errorf("with the hook:\n%swithout it:\n%sboth should have %q", with, without, c.says)
 		}

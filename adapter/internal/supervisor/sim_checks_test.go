@@ -85,7 +85,7 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 	// An attempt whose record died with its node cannot be counted by the next job.
 	recorded := func(t *simTask) bool {
 		return slices.ContainsFunc(jobs, func(job record.Job) bool {
-			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number && !a.Restarted })
+			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number && !a.Restarted && !wasJudgedHung(a) })
 		})
 	}
 	tries := 0

@@ -68,7 +68,9 @@ var faults = slices.Concat([]fault{
 	crash, crash, crash,
 	toWorkers("the workers hang", record.Hung, func(t *simTask) {
 		t.hang()
-		t.endByLauncher(t.j.s.work.Recovery.HangTimeout, record.Hung)
+		if timeout := t.j.s.work.Recovery.HangTimeout; timeout > 0 {
+			t.endByLauncher(timeout, record.Hung)
+		}
 	}),
 	toWorkers("the launcher is killed", record.WorkerFailed, func(t *simTask) { t.killed() }),
 	{"the program fails at its start for a while", func(j *simJob, length time.Duration) { extend(&j.s.outageUntil, length) }},

@@ -150,6 +150,10 @@ func newSim(seed int) *sim {
 	c.work.OnCheckpoint.Every = seed % 3
 	c.work.Recovery.ContinueOn = pick(r, nil, nil, nil, nil, []string{"preempted", "node-lost"}, []string{"time-limit"})
 	c.work.Recovery.Checkpoints = c.work.Recovery.Checkpoints || r.IntN(2) == 0
+	if seed%4 == 3 {
+		c.work.Recovery.HangTimeout, c.work.Recovery.StallAfter = 0, 10*second
+		c.timeLimit = min(c.timeLimit, 10*time.Minute) // a hang with no save lasts as long
+	}
 	return &sim{seed: seed, scenario: c}
 }
 

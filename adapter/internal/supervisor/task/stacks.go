@@ -31,10 +31,8 @@ func (b *base) offerStacks() {
 	if err, answered := onDisk(func() error { return stacks.Install(dir) }); err != nil || !answered {
 		return
 	}
-	if path, _ := b.Session.Lookup("PYTHONPATH"); path != "" {
-		dir += ":" + path
-	}
-	b.Session = b.Session.With("PYTHONPATH=" + dir)
+	own, _ := b.Session.Lookup("PYTHONPATH")
+	b.Session = b.Session.With("PYTHONPATH=" + stacks.Path(dir, own))
 }
 
 // offerFlightRecorder has PyTorch keep its last collectives, and dump them into the attempt's folder when NCCL times out.

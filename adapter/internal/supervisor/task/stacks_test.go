@@ -40,7 +40,7 @@ func TestTheJobsOwnVariablesAreKept(t *testing.T) {
 	}
 	own := []string{"DISPATCH_STACKS=off", "TORCH_FR_BUFFER_SIZE=0", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/mine"}
 	for _, c := range []struct{ before, after []string }{
-		{nil, append([]string{"PYTHONPATH=" + dir + "/python"}, recorder...)},
+		{nil, append([]string{"PYTHONPATH=" + dir + "/python/."}, recorder...)},
 		{[]string{"PYTHONPATH=src"}, append([]string{"PYTHONPATH=" + dir + "/python:src"}, recorder...)},
 		{own, own},
 	} {
