@@ -72,7 +72,7 @@ func (e *UnusableError) Error() string { return e.message }
 func (st *Store) Resolve(request Request) (Resolution, error) {
 	cannotFallBack := len(request.Avoid) > 0 && st.untold(request)
 	if cannotFallBack {
-		request.Avoid = nil
+		request.Avoid = slices.DeleteFunc(slices.Clone(request.Avoid), func(c link.Checkpoint) bool { return c.Flaw == "" })
 	}
 	r, err := st.resolve(request)
 	if err == nil {
@@ -148,7 +148,9 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 			if request.owns(s, v) {
 				own++
 			}
-		case request.avoids(s):
+		case request.avoided(s) != nil && request.avoided(s).Flaw != "":
+			r.Skipped = append(r.Skipped, link.Skipped{Path: s.path, Reason: request.avoided(s).Flaw})
+		case request.avoided(s) != nil:
 			avoided = true
 			r.Skipped = append(r.Skipped, link.Skipped{Path: s.path, Reason: "earlier attempts failed soon after resuming from it"})
 		default:
@@ -231,10 +233,14 @@ func (r Request) evidence(saves []*save, i int) evidence {
 	return evidence{present: r.WorldSize, leastPresent: r.MinWorldSize, older: saves[i+1:], all: saves}
 }
 
-func (r Request) avoids(s *save) bool {
-	return slices.ContainsFunc(r.Avoid, func(c link.Checkpoint) bool {
-		return c.Path == s.path && (c.Time.IsZero() || c.Time.Equal(s.time()) || c.Time.Equal(s.newest()))
-	})
+// avoided returns the last entry of Avoid that stands for a save, or nil.
+func (r Request) avoided(s *save) *link.Checkpoint {
+	for _, c := range slices.Backward(r.Avoid) {
+		if c.Path == s.path && (c.Time.IsZero() || c.Time.Equal(s.time()) || c.Time.Equal(s.newest())) {
+			return &c
+		}
+	}
+	return nil
 }
 
 // owns reports whether an incomplete save is this unit's own, and never was complete.

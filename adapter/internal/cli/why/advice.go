@@ -48,6 +48,11 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 		texts = []string{"native code crashed: check that compiled packages match each other, the driver and the node's CPU"}
 	case f.Reason == record.WorkerFailed:
 		texts = []string{"'dispatch logs RUN' shows what led up to it"}
+	case f.Reason == record.Diverged:
+		texts = []string{
+			"a loss that fails at the same step each time needs a lower learning rate, clipped gradients, bf16 in place of fp16, or a look at that batch",
+			"'dispatch report RUN --html' plots the loss; if it fails at random, suspect a GPU, and set recovery.onNaN: rollback",
+		}
 	case f.Reason == record.Hung:
 		texts = []string{"look for the rank that is somewhere else than the others; if the program was only quiet, raise hangTimeout"}
 	case f.Reason == record.NodeLost || f.Reason == record.GPUFault:
@@ -66,7 +71,9 @@ func advice(f *Failure, stage *record.Stage, done bool) []string {
 	case f.Reason == record.Skipped:
 		retry = false
 	}
-	if retry && done && stage.Recovery.Checkpoints {
+	if done && stage.Recovery.Checkpoints && f.Reason == record.Diverged {
+		texts = append(texts, "'dispatch retry RUN' goes on from the last checkpoint before the NaN")
+	} else if retry && done && stage.Recovery.Checkpoints {
 		texts = append(texts, "'dispatch retry RUN' goes on from the latest checkpoint")
 	} else if retry && done {
 		texts = append(texts, "'dispatch retry RUN' runs it again")

@@ -69,6 +69,8 @@ func Decide(policy plan.Recovery, jobs []record.Job) Decision {
 			return s.afterJudgedHang()
 		}
 		return s.afterCrash()
+	case record.BadConfig:
+		return s.afterBadConfig()
 	case record.Diverged:
 		return s.afterDivergence()
 	case record.Interrupted:

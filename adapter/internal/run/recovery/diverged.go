@@ -57,7 +57,8 @@ func divergedEnding(training *progress.Status) *record.Ending {
 }
 
 // Spoiled returns the saves that may hold the weights of a training whose loss stayed NaN, unless the policy is only to
-// warn. A save that the attempt resumed from is among them if no finite loss followed it.
+// warn. A save that the attempt resumed from is among them if no finite loss followed it, but that is only a
+// guess, so it has no Flaw and is still used where there is no other.
 func Spoiled(policy plan.Recovery, attempts []record.Attempt) (spoiled []link.Checkpoint) {
 	for _, attempt := range attempts {
 		if !EndsForNaN(policy, attempt.Training) {
@@ -69,12 +70,10 @@ func Spoiled(policy plan.Recovery, attempts []record.Attempt) (spoiled []link.Ch
 		}
 		for _, save := range attempt.Progress.Published {
 			if IsAfterLastFinite(save, attempt.Training) {
+				save.Flaw = "the loss was NaN or infinite from then on"
 				spoiled = append(spoiled, save)
 			}
 		}
-	}
-	for i := range spoiled {
-		spoiled[i].Flaw = "the loss was NaN or infinite from then on"
 	}
 	return spoiled
 }
@@ -134,6 +133,20 @@ func rollbacksSpent(policy plan.Recovery, attempts []record.Attempt) int {
 	return spent
 }
 
+const savesAreGone = "the saves from before that are gone"
+
+// afterBadConfig blames the divergence before it for an attempt that found only spoiled saves.
+func (s situation) afterBadConfig() Decision {
+	attempts := Attempts(s.jobs)
+	if n := len(attempts); n > 1 && len(s.job.Attempts) > 0 && attempts[n-2].Ending != nil && attempts[n-2].Ending.Reason == record.Diverged {
+		if found := attempts[n-1].Progress; found.ResumedFrom == nil && len(found.Skipped) > 0 {
+			s.cause = *attempts[n-2].Ending
+			return s.stop(savesAreGone)
+		}
+	}
+	return s.stop("")
+}
+
 // afterDivergence follows an attempt whose loss stayed NaN.
 func (s situation) afterDivergence() Decision {
 	if s.policy.OnNaN != plan.RollBackOnNaN {
@@ -146,9 +159,12 @@ func (s situation) afterDivergence() Decision {
 	case sound == nil:
 		return s.stop("there is no save from before that to go back to")
 	case includes(Spoiled(s.policy, attempts[:last]), attempts[last].Progress.ResumedFrom):
-		return s.stop("the saves from before that are gone")
+		return s.stop(savesAreGone)
 	case spent >= s.policy.Retries:
 		return s.stop("gave up after %s (recovery.retries)", count(spent, "rollback"))
+	}
+	if s.restartsSpent() >= s.policy.Retries {
+		return s.giveUp()
 	}
 	decision := s.restart()
 	if !s.canRestart("") {
