@@ -219,7 +219,9 @@ func (k *call) reconnect(ctx context.Context) (*session, error) {
 			k.Notef("reconnected to %s", k.Host)
 			return s, nil
 		}
-		if errors.Is(err, errRefused) {
+		if errors.Is(err, errInterrupted) {
+			return nil, err
+		} else if errors.Is(err, errRefused) {
 			if refusals++; !atTerminal() || refusals == mostRefusals {
 				return nil, err
 			}
@@ -240,7 +242,7 @@ func (k *call) explain(ctx context.Context, err error) error {
 	}
 	code, text := exit.Code(err), err.Error()
 	switch {
-	case ctx.Err() != nil || k.signals.received():
+	case ctx.Err() != nil || k.signals.received() || errors.Is(err, errInterrupted):
 		code, text = exit.CtrlC, "interrupted"
 	case errors.Is(err, errLost) && code == exit.Failure:
 		code, text = exit.Unavailable, fmt.Sprintf("the connection to %s was lost", k.Host)

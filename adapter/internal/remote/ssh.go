@@ -25,6 +25,8 @@ const persistence = "12h"
 // errRefused is a failure to log in that trying again will not mend.
 var errRefused = errors.New("cannot log in")
 
+var errInterrupted = exit.With(exit.CtrlC, errors.New("interrupted"))
+
 // CheckHost refuses a name that ssh could take for anything but a host.
 func CheckHost(host string) error {
 	if strings.HasPrefix(host, "-") || strings.Contains(host, "@-") {
@@ -146,7 +148,9 @@ func (c *connection) open(ctx context.Context, quietly bool) error {
 	cmd := c.ssh(ctx, append(c.lasting, "-f", "-N")...)
 	// On TERM, ssh turns the terminal's echo on again.
 	cmd.Stderr, cmd.Cancel = tty, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if cmd.Run() != nil {
+	if err := runInForeground(cmd, tty); endedByCtrlC(cmd) {
+		return errInterrupted
+	} else if err != nil {
 		return exit.With(exit.Unavailable, fmt.Errorf("%w to %s; ssh has said why", errRefused, c.host))
 	}
 	return nil

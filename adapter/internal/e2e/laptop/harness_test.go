@@ -94,11 +94,21 @@ func (l *laptop) setShell(name string) {
 	}
 }
 
-// configure writes the user's ssh configuration, with the key open or locked.
+// configure writes the user's ssh configuration, with the key open or locked. The login node is its own jump host, as "gate".
 func (l *laptop) configure(key string, more ...string) {
 	l.t.Helper()
-	l.write("../ssh_config", "Host delta\nHostName login\nPort 2222\nIdentitiesOnly yes\nIdentityAgent none\nIdentityFile /tmp/me/"+key+
-		"\nUserKnownHostsFile /tmp/me/known_hosts\nGlobalKnownHostsFile none\nStrictHostKeyChecking yes\n"+strings.Join(more, "\n")+"\n")
+	l.write("../ssh_config", `Host delta gate
+HostName login
+Port 2222
+IdentitiesOnly yes
+IdentityAgent none
+UserKnownHostsFile /tmp/me/known_hosts
+GlobalKnownHostsFile none
+StrictHostKeyChecking yes
+Host gate
+IdentityFile /tmp/me/open
+Host delta
+IdentityFile /tmp/me/`+key+"\n"+strings.Join(more, "\n")+"\n")
 }
 
 // command prepares bash text, in the project's folder. Its arguments are $1 and so on.

@@ -88,10 +88,16 @@ func TestDailyUseFromALaptop(t *testing.T) {
 
 func TestASecondFactorAndATerminal(t *testing.T) {
 	l := newLaptop(t)
-	l.configure("locked")
+	l.configure("locked", "ProxyJump gate")
 	l.write("job.yaml", "name: fit\ncommand: echo working; sleep 600\n")
 	l.expect(69, "run 'dispatch --host delta status' at a terminal", `dispatch submit job.yaml`)
 
+	givenUp := l.start(`dispatch status`, true)
+	givenUp.await("passphrase", 1)
+	givenUp.typeIn("\x03")
+	givenUp.end(130)
+
+	before := l.logins() // at the jump host
 	submit := l.start(`dispatch submit job.yaml --follow`, true)
 	submit.await("passphrase", 1)
 	submit.typeIn(passphrase + "\n")
@@ -118,7 +124,7 @@ func TestASecondFactorAndATerminal(t *testing.T) {
 
 	l.start(`dispatch report fit --html`, true).end(0)
 	l.must(`grep -q '</html>' fit-*.html`)
-	l.same("logins", fmt.Sprint(l.logins()), "1")
+	l.same("logins, one at the jump host and one at the cluster", fmt.Sprint(l.logins()-before), "2")
 
 	// The user's own shared connection is used as it is.
 	l.drop()
@@ -128,7 +134,7 @@ func TestASecondFactorAndATerminal(t *testing.T) {
 	own.typeIn(passphrase + "\n")
 	own.await("connected", 1)
 	l.expect(0, "cancelled", `dispatch cancel fit`)
-	l.same("logins", fmt.Sprint(l.logins()), "2")
+	l.same("logins", fmt.Sprint(l.logins()-before), "3")
 }
 
 func TestALostConnectionLosesNothing(t *testing.T) {
