@@ -1,25 +1,95 @@
-//go:build slurm
+//go:build slurm && linux
 
 package checkpoint
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"dispatch-slurm/launcher/launchfile"
 )
 
+var (
+	torchPrefix = cmp.Or(os.Getenv("DISPATCH_TEST_PYTHON"), "/opt/dispatch-test/python")
+	jaxPrefix   = cmp.Or(os.Getenv("DISPATCH_TEST_JAX"), "/opt/dispatch-test/jax")
+)
+
+func python(t *testing.T, prefix string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), filepath.Join(prefix, "bin/python"), args...)
+	cmd.Env, cmd.WaitDelay = append(os.Environ(), "HF_HUB_OFFLINE=1"), time.Second
+	return cmd
+}
+
+// needsEachFile requires the fallback to be chosen while any one of the files of a save is away.
+func needsEachFile(r *root, request Request, name, fallback string) {
+	r.t.Helper()
+	files, err := regularFiles(r.at(name), "", nil)
+	if must(r.t, err); len(files) < 5 {
+		r.t.Fatalf("%s holds only %q", name, files)
+	}
+	for _, f := range files {
+		path, away := r.at(name+"/"+f), r.at("away")
+		must(r.t, os.Rename(path, away))
+		r.resolves(request, fallback, name)
+		must(r.t, os.Rename(away, path))
+	}
+}
+
+func TestRealOrbaxSaves(t *testing.T) {
+	t.Parallel()
+	r := newRoot(t, launchfile.Checkpoint{Framework: "orbax"})
+	if output, err := python(t, jaxPrefix, "testdata/orbax_saves.py", r.Root()).CombinedOutput(); len(r.glob("4.orbax-checkpoint-tmp*")) != 1 {
+		t.Fatalf("it was not killed in its fourth save: %v\n%s", err, output)
+	}
+	r.resolves(Request{}, "3")
+	needsEachFile(r, Request{}, "3", "2")
+	must(t, os.Rename(r.glob("4.orbax-checkpoint-tmp*")[0], r.at("4")))
+	r.resolves(Request{}, "3", "4: it was never committed")
+}
+
+func TestBackupOnARealFullDisk(t *testing.T) {
+	r := newRoot(t, oneFile)
+	must(t, os.Mkdir(r.Root(), 0o700))
+	must(t, unix.Mount("none", r.Root(), "tmpfs", 0, "size=4m"))
+	t.Cleanup(func() { must(t, unix.Unmount(r.Root(), 0)) })
+	large := func(n int) string { return torchZip(2, strings.Repeat("x", 1<<19), n) }
+	fill := func() error {
+		if err := os.WriteFile(r.at("filler"), make([]byte, 4<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
+			t.Errorf("the disk did not fill: %v", err)
+		}
+		return nil
+	}
+	r.write(".", tree{"ckpt.pt": large(1)})
+	r.keep("ckpt.pt")
+
+	r.write(".", tree{"ckpt.pt": large(2)})
+	r.resolves(Request{}, "ckpt.pt")
+	if err := r.backUp(midCopy{t.Context(), fill}, "ckpt.pt"); !errors.Is(err, unix.ENOSPC) || len(r.glob(".dispatch/backup/copy-*")) != 1 {
+		t.Errorf("a disk that filled in mid-copy gave %v, and left %q", err, r.glob(".dispatch/backup/*"))
+	}
+	_, w := r.attempt(Request{})
+	if warnings := ends(w); len(warnings) != 1 || !strings.Contains(warnings[0], "the disk is nearly full") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+
+	r.write(".", tree{"ckpt.pt": large(3)[:100]})
+	_ = fill()
+	r.attempt(Request{})
+	r.holdsText("ckpt.pt", large(1))
+}
+
 // TestRealSaves holds the rules against what the frameworks really write. It needs no cluster.
 func TestRealSaves(t *testing.T) {
 	out := t.TempDir()
-	python := filepath.Join(cmp.Or(os.Getenv("DISPATCH_TEST_PYTHON"), "/opt/dispatch-test/python"), "bin/python")
-	cmd := exec.CommandContext(t.Context(), python, "testdata/saves.py", out)
-	cmd.Env, cmd.WaitDelay = append(os.Environ(), "HF_HUB_OFFLINE=1"), time.Second
-	if output, err := cmd.CombinedOutput(); err != nil {
+	if output, err := python(t, torchPrefix, "testdata/saves.py", out).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	open := func(t *testing.T, folder, framework, pattern string) *root {
@@ -60,6 +130,15 @@ func TestRealSaves(t *testing.T) {
 		r.resolves(Request{}, "step-1")
 		r.write("step-1", tree{"__1.metadata": gone})
 		r.stops(Request{}, "__1.metadata is missing")
+	})
+
+	t.Run("accelerate", func(t *testing.T) {
+		const name = "checkpoints/checkpoint_"
+		r := open(t, "accelerate", "accelerate", "")
+		readOnly := Request{ReadOnly: true}
+		r.resolves(readOnly, name+"1", name+"2: random_states_1.pkl is truncated")
+		r.write(name+"2", tree{".": gone})
+		needsEachFile(r, readOnly, name+"1", name+"0")
 	})
 
 	t.Run("lightning", func(t *testing.T) {

@@ -1,5 +1,7 @@
-"""Writes real saves of Trainer, Lightning and DCP under a folder, on two CPU ranks."""
+"""Writes real saves of Trainer, Lightning, DCP and accelerate under a folder, on two CPU ranks."""
 import os
+import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -7,6 +9,8 @@ import lightning
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
+from accelerate import Accelerator
+from accelerate.utils import ProjectConfiguration
 from lightning.pytorch.callbacks import ModelCheckpoint
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
@@ -28,11 +32,21 @@ state = {f"w{i}": torch.ones(100) for i in range(6)}
 dcp.save(state, checkpoint_id=out / "dcp/step-1")
 dcp.save(state, checkpoint_id=out / "dcp/step-2")
 dcp.save(state, checkpoint_id=out / "dcp-own/step-1", use_collectives=False)
-dist.barrier()
+
+accelerator = Accelerator(cpu=True, project_config=ProjectConfiguration(str(out / "accelerate"), automatic_checkpoint_naming=True))
+layer = torch.nn.Linear(2, 1)
+adam = torch.optim.Adam(layer.parameters())
+accelerator.prepare(layer, adam, torch.optim.lr_scheduler.StepLR(adam, 1))
+accelerator.register_for_checkpointing(torch.nn.Linear(1, 1))
+for count in range(3):
+    # Rank 1 is killed in the third save, which rank 0 finishes.
+    if count == 2 and not child:
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+    accelerator.save_state()
+assert os.waitpid(child, 0)[1] == signal.SIGXFSZ
 dist.destroy_process_group()
-if not child:
-    os._exit(0)
-assert os.waitpid(child, 0)[1] == 0
 for name in ranks:
     del os.environ[name]
 
