@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -45,11 +46,17 @@ func (st *Store) backupPath(name string) string {
 	return filepath.Join(st.config.Root, stateFolder, backupFolder, name)
 }
 
+// backupMutex keeps a copy that has outlasted its attempt from changing the backup folder under the next attempt of the
+// same supervisor.
+var backupMutex sync.Mutex
+
 // errChanged says that the program wrote to a save while it was being copied.
 var errChanged = errors.New("it changed while it was being copied")
 
 // backUp copies a published save. Whatever the error, the backup that there was stays.
 func (st *Store) backUp(ctx context.Context, name string) error {
+	backupMutex.Lock()
+	defer backupMutex.Unlock()
 	source, _ := st.saveNamed(name)
 	published, err := readRecord[publication](st, publishedFolder, name)
 	if err != nil {

@@ -80,6 +80,8 @@ func (st *Store) restore(request Request) (note string, err error) {
 	if !st.config.Backup {
 		return "", nil
 	}
+	backupMutex.Lock()
+	defer backupMutex.Unlock()
 	r, warning, err := st.dueRestoration(request)
 	if r == nil {
 		return warning, err
