@@ -67,6 +67,7 @@ func TestFrameworkTestsAreRecognised(t *testing.T) {
 		`switch f.(type) { case generic: }`:                 true,
 		`_, ok := f.(dcp)`:                                  true,
 		`_ = c.Framework == ""`:                             false,
+		`_ = c.Framework != found.Framework`:                false,
 		`c.framework = "hf"`:                                false,
 		`_ = frameworks[c.Framework]`:                       false,
 	} {
@@ -98,6 +99,9 @@ func compared(node ast.Node) []ast.Expr {
 	switch node := node.(type) {
 	case *ast.BinaryExpr:
 		literal, _ := node.Y.(*ast.BasicLit)
+		if isField(node.X) && isField(node.Y) {
+			return nil // whether two settings agree
+		}
 		if (node.Op == gotoken.EQL || node.Op == gotoken.NEQ) && (literal == nil || literal.Value != `""`) {
 			return []ast.Expr{node.X, node.Y}
 		}
@@ -114,6 +118,11 @@ func compared(node ast.Node) []ast.Expr {
 		}
 	}
 	return nil
+}
+
+func isField(expression ast.Expr) bool {
+	field, ok := expression.(*ast.SelectorExpr)
+	return ok && field.Sel.Name == "Framework"
 }
 
 // namesFramework reports whether an expression is a framework's name or type, or a field that holds one.

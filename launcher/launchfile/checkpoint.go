@@ -74,6 +74,14 @@ func (c Checkpoint) Faults() iter.Seq2[[]string, string] {
 	}
 }
 
+// equalsInNames holds the frameworks whose saves have names such as epoch=3-step=8.ckpt.
+var equalsInNames = map[string]bool{"lightning": true}
+
+// PathsHaveEquals reports whether the path of a save is likely to hold an "=".
+func (c Checkpoint) PathsHaveEquals() bool {
+	return equalsInNames[c.Framework] && c.Pattern == "" || strings.Contains(c.Root+c.Pattern, "=")
+}
+
 // hasOneName reports whether the pattern allows only one save, which the program must then overwrite.
 func (c Checkpoint) hasOneName() bool {
 	return c.Pattern != "" && !strings.Contains(c.Pattern, "{step}") && !strings.Contains(c.Pattern, "*") && !strings.Contains(c.Pattern, "{{env.")

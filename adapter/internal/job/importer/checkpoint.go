@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // Checkpoint holds the keys of a checkpoint section.
@@ -135,7 +137,7 @@ func (j *job) warnOfCheckpoint() {
 	case changesFolder && !pattern(`^(/|\{\{)`).MatchString(c.Root):
 		j.notes.add(0, warning, "checkpoint.root does not follow a cd in command; if the program saves in another %s, give its full path", c.Root)
 	}
-	if pattern(`^[^-].*=$`).MatchString(flag) && (c.Framework == "lightning" && c.Pattern == "" || strings.Contains(c.Root+c.Pattern, "=")) {
+	if pattern(`^[^-].*=$`).MatchString(flag) && (launchfile.Checkpoint{Root: c.Root, Framework: c.Framework, Pattern: c.Pattern}).PathsHaveEquals() {
 		mend := fmt.Sprintf(`write resumeArgs: ["%s'{path}'"] in place of resumeFlag`, flag)
 		if c.ResumeFlag == "" {
 			mend = fmt.Sprintf(`make it %s"'$DISPATCH_RESUME'"`, flag)

@@ -3,6 +3,7 @@ package jobfile
 import (
 	"strings"
 
+	"dispatch-slurm/launcher/launchfile"
 	"dispatch-slurm/launcher/yamlfile"
 )
 
@@ -12,8 +13,8 @@ var unquotedOverride = pattern(`^(\+{0,2}[A-Za-z_][\w.]*=)(?:\{(?:path|name)\})?
 // names of Lightning's saves do. Only a restart would show that Hydra refuses it.
 func (s *stageLoader) warnOfUnquotedOverride() {
 	section := s.checkpointSection()
-	lightningNames := text(section.Get("framework")) == "lightning" && section.Get("pattern") == nil
-	if !lightningNames && !strings.Contains(text(section.Get("root"))+text(section.Get("pattern")), "=") {
+	config := launchfile.Checkpoint{Root: text(section.Get("root")), Framework: text(section.Get("framework")), Pattern: text(section.Get("pattern"))}
+	if !config.PathsHaveEquals() {
 		return
 	}
 	warn := func(argument *yamlfile.Node) {
