@@ -23,7 +23,7 @@ checkpoint:
 `), placeholder.Values{})
 	want := &Config{
 		Version:    1,
-		Train:      Train{Command: Command{Argv: []string{"python", "train.py", "--output_dir", "/shared/run"}}, ProcsPerNode: 4, Runner: "direct", Lease: 20 * time.Second},
+		Train:      Train{Command: Command{Argv: []string{"python", "train.py", "--output_dir", "/shared/run"}}, ProcsPerNode: 4, Runner: "direct", StallAfter: 5 * time.Minute, Lease: 20 * time.Second},
 		Checkpoint: &Checkpoint{Root: "/shared/run", Framework: "hf", ResumeFlag: "--resume_from_checkpoint"},
 		Signal:     Signal{Name: "TERM", Grace: 2 * time.Minute},
 		GPU:        GPU{Health: "optional"},
