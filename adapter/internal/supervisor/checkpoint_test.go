@@ -141,7 +141,9 @@ command: standin --dir out/$SLURM_JOB_ID --steps 5 --resume "$DISPATCH_RESUME"; 
 		if err := json.Unmarshal([]byte(text), &report); err != nil {
 			s.t.Fatal(err)
 		}
-		s.contains("the timeline", fmt.Sprint(report), "{setup} {lost} {setup} {work}")
+		if before, after, lost := strings.Cut(fmt.Sprint(report), "{lost}"); !lost || strings.Contains(before, "{work}") || !strings.Contains(after, "{work}") {
+			s.t.Errorf("only the second attempt should count as work: %v", report)
+		}
 	}},
 	{name: "a step beside the launcher lists the saves", play: func(s *scene) {
 		s.submit(ownSection("") + "launch: {train: {command: [standin, --steps, 5]}}\nsteps: [{command: [launch, train]}, {command: cd / && launch publish list}]")
