@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/launcher/progress"
 	"dispatch-slurm/launcher/yamlfile"
@@ -61,7 +60,7 @@ func Read(run *status.Run) (*Table, []error) {
 	group.SetLimit(readers)
 	for i, unit := range run.Units {
 		point := &Point{Stage: unit.Stage, Index: unit.Index, Params: unit.Params, State: unit.State, Metrics: map[string]Metric{}}
-		if training := recovery.LastTraining(recovery.Attempts(unit.Jobs)); training != nil {
+		if training := unit.Training(); training != nil {
 			point.Step = training.Step
 		}
 		t.Points[i] = point

@@ -87,6 +87,7 @@ func unitFields(page *terminal.Page, unit *status.Unit, now time.Time) {
 		}
 		page.Field("time", text)
 	}
+	trainingFields(page, unit)
 	if f.checkpoint != nil {
 		page.Field("checkpoint", f.checkpoint.Path+", "+terminal.Ago(f.checkpoint.Time, now))
 	}
@@ -150,7 +151,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 		if title != nil {
 			title = append(title, indent)
 		}
-		title = append(title, progress(units)...)
+		title = append(title, stateBar(units)...)
 	}
 	page.Line(title...)
 
@@ -165,7 +166,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 	var rows []terminal.Row
 	said := ""
 	for _, unit := range shown {
-		row := terminal.Row{Cells: slices.Concat([]terminal.Span{{}, State(unit.State)}, figuresOf([]*status.Unit{unit}, now).cells(now))}
+		row := terminal.Row{Cells: slices.Concat([]terminal.Span{{}, State(unit.State)}, trainingCells(unit), figuresOf([]*status.Unit{unit}, now).cells(now))}
 		if len(unit.Params) > 0 {
 			row.Cells[0].Text = terminal.Shorten(terminal.Clean(strconv.Itoa(unit.Index)+" "+Params(unit)), 40)
 		}
@@ -176,7 +177,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 		}
 		rows = append(rows, row)
 	}
-	page.Table(append([]string{"POINT", "STATE"}, figureHeadings...), rows)
+	page.Table(slices.Concat([]string{"POINT", "STATE"}, trainingHeadings, figureHeadings), rows)
 	if hidden := len(units) - len(shown); hidden > 0 {
 		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "more point"))))
 	}

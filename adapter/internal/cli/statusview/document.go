@@ -20,13 +20,14 @@ type runJSON struct {
 
 type unitJSON struct {
 	*status.Unit
-	PendingReason  *string         `json:"pendingReason"`
-	PendingMessage *string         `json:"pendingMessage"`
-	EstimatedStart *time.Time      `json:"estimatedStart"`
-	SecondsUsed    float64         `json:"secondsUsed"`
-	SecondsLeft    *float64        `json:"secondsLeft"`
-	Checkpoint     *checkpointJSON `json:"checkpoint"`
-	LastOutput     *time.Time      `json:"lastOutput"`
+	PendingReason  *string          `json:"pendingReason"`
+	PendingMessage *string          `json:"pendingMessage"`
+	EstimatedStart *time.Time       `json:"estimatedStart"`
+	SecondsUsed    float64          `json:"secondsUsed"`
+	SecondsLeft    *float64         `json:"secondsLeft"`
+	Checkpoint     *checkpointJSON  `json:"checkpoint"`
+	LastOutput     *time.Time       `json:"lastOutput"`
+	Progress       *status.Progress `json:"progress"`
 }
 
 type checkpointJSON struct {
@@ -50,7 +51,7 @@ func NewDocument(runs []*status.Run, now time.Time) Document {
 
 func describe(unit *status.Unit, now time.Time) unitJSON {
 	f := figuresOf([]*status.Unit{unit}, now)
-	u := unitJSON{Unit: unit, SecondsUsed: f.used.Round(time.Millisecond).Seconds()}
+	u := unitJSON{Unit: unit, Progress: unit.Progress(), SecondsUsed: f.used.Round(time.Millisecond).Seconds()}
 	if job := queuedJob(unit); job != nil {
 		u.PendingMessage, u.EstimatedStart = new(waitingWords(job)), estimate(job, now)
 		if job.Reason != "" {

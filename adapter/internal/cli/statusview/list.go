@@ -40,10 +40,10 @@ func List(page *terminal.Page, runs []*status.Run, all, liveFirst bool, now time
 	}
 	var rows []terminal.Row
 	for _, run := range shown {
-		cells := append([]terminal.Span{terminal.Bold.Of(run.ID), State(run.State)}, figuresOf(run.Units, now).cells(now)...)
+		cells := slices.Concat([]terminal.Span{terminal.Bold.Of(run.ID), State(run.State)}, trainingCells(run.Units...), figuresOf(run.Units, now).cells(now))
 		rows = append(rows, terminal.Row{Cells: cells, Below: func() { below(page, run, now) }})
 	}
-	page.Table(append([]string{"RUN", "STATE"}, figureHeadings...), rows)
+	page.Table(slices.Concat([]string{"RUN", "STATE"}, trainingHeadings, figureHeadings), rows)
 	if hidden > 0 {
 		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "older finished run"))))
 	}
@@ -54,7 +54,7 @@ func List(page *terminal.Page, runs []*status.Run, all, liveFirst bool, now time
 
 func below(page *terminal.Page, run *status.Run, now time.Time) {
 	if len(run.Units) > 1 {
-		page.Line(append([]terminal.Span{indent}, progress(run.Units)...)...)
+		page.Line(append([]terminal.Span{indent}, stateBar(run.Units)...)...)
 	}
 	note := ""
 	switch i := slices.IndexFunc(run.Units, func(u *status.Unit) bool { return u.State == status.Pending }); {
@@ -86,8 +86,8 @@ func warn(page *terminal.Page, margin string, warnings []string, most int) {
 	}
 }
 
-// progress draws a bar of the units' states, and counts them.
-func progress(units []*status.Unit) []terminal.Span {
+// stateBar draws a bar of the units' states, and counts them.
+func stateBar(units []*status.Unit) []terminal.Span {
 	states := []status.State{status.Succeeded, status.Failed, status.Cancelled, status.Skipped, status.Unknown, status.Paused, status.Running, status.Pending}
 	marks := []string{"█", "x", "-", "-", "?", "=", "▒", "·"}
 	weights, done := make([]float64, len(states)), 0

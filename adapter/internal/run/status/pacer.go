@@ -21,7 +21,7 @@ const (
 type Pacer struct {
 	run *record.Run
 	// open holds the units that were not done at the last look.
-	open []*progress
+	open []*watchedUnit
 	// orders counts the run's rounds and its cancelled units, so it changes with a retry or a cancel.
 	orders int
 	// next is when a look is due, and pause the time to the one after it.
@@ -29,8 +29,8 @@ type Pacer struct {
 	pause time.Duration
 }
 
-// progress is what a Pacer has seen of a unit's latest record.
-type progress struct {
+// watchedUnit is what a Pacer has seen of a unit's latest record.
+type watchedUnit struct {
 	key   record.Key
 	round int
 	// updated is the record's own time. changed is when it was seen to change, by this machine's clock.
@@ -41,7 +41,7 @@ type progress struct {
 
 // Looked takes note of a look that has found the run not done.
 func (p *Pacer) Looked(state *Run) {
-	known := map[record.Key]*progress{}
+	known := map[record.Key]*watchedUnit{}
 	for _, unit := range p.open {
 		known[unit.key] = unit
 	}
@@ -52,7 +52,7 @@ func (p *Pacer) Looked(state *Run) {
 		}
 		seen := known[unit.Key()]
 		if seen == nil || seen.round != unit.Round {
-			seen = &progress{key: unit.Key(), round: unit.Round}
+			seen = &watchedUnit{key: unit.Key(), round: unit.Round}
 			if n := len(unit.Jobs); n > 0 {
 				seen.updated = unit.Jobs[n-1].Updated
 			}
@@ -109,7 +109,7 @@ func (p *Pacer) countOrders(rounds []*record.Round) int {
 }
 
 // read reads the unit's records, and reports whether a supervisor is at work on it.
-func (u *progress) read(run *record.Run) bool {
+func (u *watchedUnit) read(run *record.Run) bool {
 	jobs, _ := run.Jobs(u.key) // the next look reports any damage
 	jobs = slices.DeleteFunc(jobs, func(job record.Job) bool { return job.Version == 0 || job.Turn.Round != u.round })
 	if len(jobs) == 0 {

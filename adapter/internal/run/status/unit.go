@@ -51,6 +51,7 @@ func (in *inspection) unit(key record.Key) *Unit {
 	unit.Jobs = recovery.Settle(unit.Jobs)
 	unit.Warnings = append(unit.Warnings, checkpointWarnings(unit.Jobs)...)
 	unit.Attempts, unit.Stalled = attemptsOf(unit.Jobs), stallOf(unit)
+	unit.warnOfTraining()
 	return unit
 }
 
