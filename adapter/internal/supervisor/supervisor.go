@@ -26,6 +26,7 @@ import (
 	"dispatch-slurm/adapter/internal/slurm/allocation"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/joblog"
+	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/adapter/internal/supervisor/task"
 	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
@@ -71,7 +72,8 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 		slurm: &realSlurm{unit: unit, id: id, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post},
 		disk:  &realDisk{unit: unit, log: log}, nodes: nodes,
 	})
-	audience := newRealAudience(unit, id, nodes.Environment, log.Printf)
+	beforeSetup, _ := shell.Session{Env: env}.WithJobEnv(work.Env, nodes.Values, false) // what can be set will do
+	audience := newRealAudience(unit, id, func() shell.Session { return nodes.Environment(beforeSetup) }, log.Printf)
 	l.inform(audience, audience.mail)
 	l.evaluations.evaluator = func() evaluator {
 		return realEvaluator{evaluate.Unit{Run: nodes.CurrentRun(unit.run), Round: unit.round, Key: unit.key, Work: l.work, Env: env}}

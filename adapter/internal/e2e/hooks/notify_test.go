@@ -64,3 +64,29 @@ func TestAHookCanBeMendedWhileTheRunGoesOn(t *testing.T) {
 	u.awaitsEmptyQueue()
 	u.heard("succeeded")
 }
+
+func TestAStallIsToldWhileItLasts(t *testing.T) {
+	u := onFake(t)
+	u.sees("mkfifo go", 0)
+	run := u.submit("notify: {" + toFile + "}\nrecovery: {stallAfter: 1s}\ncommand: echo begun; cat go")
+	u.awaits("cat events", "stalled")
+	u.says(u.heard("stalled")[0], run+" stalled\n", "no progress")
+	u.sees(": >go", 0)
+	u.awaitsEmptyQueue()
+	u.heard("stalled", "succeeded")
+}
+
+// The standby runs no setup, and is the first to learn that the unit has used up its tries.
+func TestAStandbyTellsOfTheEndWithTheJobsEnv(t *testing.T) {
+	u := onFake(t)
+	u.submit(`
+env: {TO: events}
+notify: {command: 'cat >>"$TO"'}
+recovery: {maxJobs: 2, retries: 0}
+checkpoint: {root: out, framework: hf}
+command: touch begun; sleep 600 # $DISPATCH_RESUME is never set`)
+	u.awaits("ls begun && dispatch status job", "is queued behind it")
+	u.sees("scancel --batch --signal=KILL $(squeue -h -t running -o %i)", 0)
+	u.awaitsEmptyQueue()
+	u.says(u.heard("failed")[0], "lost its supervisor")
+}

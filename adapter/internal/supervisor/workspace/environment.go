@@ -4,11 +4,11 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 )
 
-// Environment returns the session as the latest SetUp has left it, even one that failed. Before that it returns the
-// submitter's. Unlike the other methods, it may be called at any time.
-func (w *Workspace) Environment() shell.Session {
+// Environment returns the session as the latest SetUp has left it, even one that failed. Before that it returns
+// before. Unlike the other methods, it may be called at any time.
+func (w *Workspace) Environment(before shell.Session) shell.Session {
 	if session := w.afterSetUp.Load(); session != nil && session.Env != nil {
 		return *session
 	}
-	return shell.Session{Env: w.SubmitEnv}
+	return before
 }
