@@ -34,7 +34,7 @@ func TestReferenceTrainsAndResumes(t *testing.T) {
 	if want.ResumedFrom = 10; got != want || got.WorldSize != 2 {
 		t.Errorf("the imported job ended with %+v, want %+v", got, want)
 	}
-	if job := c.ReadFile("job.yaml"); strings.Contains(job, "torchrun") {
+	if job := c.ReadFile("job.yaml"); !strings.Contains(job, "\nlaunch:") || strings.Contains(job, "srun") {
 		t.Errorf("torchrun was not lifted:\n%s", job)
 	}
 }
