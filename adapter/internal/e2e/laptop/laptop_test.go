@@ -47,7 +47,7 @@ func TestDailyUseFromALaptop(t *testing.T) {
 	if logs := l.must(`dispatch logs fit`); !strings.Contains(logs, "first cluster laptop") {
 		t.Errorf("the queued run has printed %q", logs)
 	}
-	for _, args := range []string{"logs fit", "logs fit --json", "why fit --json", "status nothing", "bad-nodes --json", "cancel fit", "wait later"} {
+	for _, args := range []string{"logs fit", "logs fit --json", "why fit --json", "status nothing", "bad-nodes --json", "cancel fit", "wait later", "results fit --csv", "stacks fit", "pause fit", "resume nothing --json"} {
 		if there, here := l.Shell("dispatch "+args), l.run("dispatch "+args); there != here {
 			t.Errorf("%s gives on the cluster %v\nand on the laptop %v", args, there, here)
 		}
