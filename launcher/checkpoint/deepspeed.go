@@ -178,14 +178,14 @@ type deepSpeedSizes struct {
 
 func (l deepSpeedLayout) readSizes(s *save) (sizes deepSpeedSizes, err error) {
 	var key string
-	visit := func(t token) bool {
+	note := func(t token) {
 		number := 0
 		if t.kind == tokenNumber && t.number > 0 && t.number < 1<<24 {
 			number = int(t.number)
 		}
 		switch {
 		case key == "partition_count" && (t.kind == tokenOther || t.kind == tokenMark):
-			return true // it is a list, with a count for each group of parameters
+			return // it is a list, with a count for each group of parameters
 		case key == "partition_count" && sizes.partitions == 0:
 			sizes.partitions = number
 		case key == "dp_world_size" && sizes.dataRanks == 0:
@@ -196,14 +196,17 @@ func (l deepSpeedLayout) readSizes(s *save) (sizes deepSpeedSizes, err error) {
 			sizes.zero = sizes.zero || t.kind != tokenNone
 		}
 		key = t.text
-		return true
 	}
 	for _, name := range []string{l.models[deepSpeedRank{}], l.optimizers[deepSpeedRank{}]} {
 		if name == "" {
 			continue
 		}
 		// A file that is torn is left to the check of all files, and one in torch's old format tells nothing.
-		if err := s.parse(name, func(r *io.SectionReader) error { _, err := scanTorch(r, visit); return err }); err != nil && !isFlaw(err) {
+		err := s.parse(name, func(r *io.SectionReader) error {
+			_, err := scanTorch(r, func(t token) bool { note(t); return true })
+			return err
+		})
+		if err != nil && !isFlaw(err) {
 			return sizes, err
 		}
 	}
