@@ -58,6 +58,7 @@ launch:
 	j.says("status", named, "if nothing moves, the attempt restarts")
 	j.ends("hung", "succeeded")
 	j.says("why", named, "from checkpoint-10")
+	j.says("logs", "!TORCH_")
 	if got, want := c.Final("out"), c.Final("calm"); got.Digest != want.Digest || got.ResumedFrom != 10 {
 		t.Errorf("it ended with %+v, and without a fault with %+v", got, want)
 	}

@@ -38,14 +38,18 @@ func (b *base) offerStacks() {
 // offerFlightRecorder has PyTorch keep its last collectives, and dump them into the attempt's folder when NCCL times out.
 // Each setting has an old name and a new one, and a job that gives either keeps its own.
 func (b *base) offerFlightRecorder() {
-	offer := func(value, oldName, newName string) {
-		_, hasOld := b.Session.Lookup(oldName)
-		if _, hasNew := b.Session.Lookup(newName); !hasOld && !hasNew {
-			b.Session = b.Session.With(oldName+"="+value, newName+"="+value)
-		}
+	isSet := func(name string) bool {
+		_, set := b.Session.Lookup(name)
+		return set
 	}
-	offer("2000", "TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE")
-	offer(filepath.Join(b.dir, record.FlightRecorderPrefix), "TORCH_NCCL_DEBUG_INFO_TEMP_FILE", "TORCH_FR_DUMP_TEMP_FILE")
+	// With the old name of the size, every rank of a recent PyTorch would print a warning.
+	if !isSet("TORCH_FR_BUFFER_SIZE") && !isSet("TORCH_NCCL_TRACE_BUFFER_SIZE") {
+		b.Session = b.Session.With("TORCH_FR_BUFFER_SIZE=2000")
+	}
+	if !isSet("TORCH_FR_DUMP_TEMP_FILE") && !isSet("TORCH_NCCL_DEBUG_INFO_TEMP_FILE") {
+		prefix := filepath.Join(b.dir, record.FlightRecorderPrefix)
+		b.Session = b.Session.With("TORCH_NCCL_DEBUG_INFO_TEMP_FILE="+prefix, "TORCH_FR_DUMP_TEMP_FILE="+prefix)
+	}
 }
 
 func (b *base) TakeStacks(saves []link.Checkpoint) (taken event.StacksTaken) {

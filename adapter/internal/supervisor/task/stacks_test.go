@@ -35,7 +35,7 @@ func TestASaveThatIsBeingOverwrittenIsNothingToGoOnFrom(t *testing.T) {
 func TestTheJobsOwnVariablesAreKept(t *testing.T) {
 	dir := t.TempDir()
 	recorder := []string{
-		"TORCH_NCCL_TRACE_BUFFER_SIZE=2000", "TORCH_FR_BUFFER_SIZE=2000",
+		"TORCH_FR_BUFFER_SIZE=2000",
 		"TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/attempt/flight-recorder-", "TORCH_FR_DUMP_TEMP_FILE=/attempt/flight-recorder-",
 	}
 	own := []string{"DISPATCH_STACKS=off", "TORCH_FR_BUFFER_SIZE=0", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/mine"}
