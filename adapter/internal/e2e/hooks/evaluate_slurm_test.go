@@ -37,7 +37,7 @@ metrics: {score: 'score (\S+)'}
 launch:
   train:
     procsPerNode: 1
-    command: [python, train.py, --output_dir, out, --steps, '{{steps}}', --save_every, 10, --step_seconds, 0.4, --save_total_limit, 1, --enable_jit_checkpoint]
+    command: [python, train.py, --output_dir, out, --steps, '{{steps}}', --save_every, 10, --step_seconds, 0.5, --save_total_limit, 1, --enable_jit_checkpoint]
   checkpoint: {root: out, framework: hf, resumeFlag: --resume_from_checkpoint, onMismatch: resume}
 onCheckpoint:
   backlog: 100
@@ -59,7 +59,7 @@ onCheckpoint:
 	}
 	u.Eventually("there is a save", func() bool { return len(steps()) > 0 })
 	u.sees("dispatch update "+run+" --set resources.time=40m && dispatch restart "+run, 0)
-	u.awaits("dispatch logs --attempt 2", "] step ")
+	u.awaits("dispatch logs --attempt 2 --rank 0", "\nstep ")
 	u.sees("dispatch pause "+run, 0)
 	u.awaits("dispatch status --json | grep '\"state\"'", "paused")
 	u.heard()
