@@ -34,7 +34,11 @@ type Recorder struct {
 // NewRecorder returns a Recorder that has no samples, and writes no file until it has.
 func NewRecorder(options Options) *Recorder {
 	r := &Recorder{start: time.Now(), history: newHistory(options)}
-	r.write = func(f *file) error { return f.write(filepath.Join(options.Dir, attemptFile)) }
+	var earlier past
+	r.write = func(f *file) error {
+		f.Joined = earlier.join(options.Dir, f)
+		return f.write(filepath.Join(options.Dir, attemptFile))
+	}
 	return r
 }
 

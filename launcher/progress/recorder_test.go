@@ -125,12 +125,24 @@ func TestStepsThatWereRedoneAreReplaced(t *testing.T) {
 	p.print(0, "step 3 loss 7")
 	p.print(time.Minute, "step 4 loss 6")
 	p.end()
+	checkCurves(t, dir, map[string]string{"loss": "1:9 2:8 3:7 4:6", "val_loss": "2:5"})
+	if _, ok := recordedSummaries(dir, []int{1, 2, 10}); !ok {
+		t.Error("the last attempt's file does not sum up them all")
+	}
+	// A file that its writer did not see.
+	p = startProgram(t, dir, 2, nil)
+	p.print(0, "step 2 loss 8.5 val_loss 5")
+	p.end()
+	checkCurves(t, dir, map[string]string{"loss": "1:9 2:8.5 3:7 4:6", "val_loss": "2:5"})
+	if _, ok := recordedSummaries(dir, []int{1, 2, 10}); ok {
+		t.Error("a summary that is out of date is believed")
+	}
 	for name, step := range map[string]int64{"b": 2, "a": 4} {
 		if err := AddAt(dir, name, step, map[string]Value{"loss": Value(step), "accuracy": 0.5}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	series := checkCurves(t, dir, map[string]string{"loss": "1:9 2:8 3:7 4:6", "val_loss": "2:5", "eval_loss": "2:2 4:4", "accuracy": "2:0.5 4:0.5"})
+	series := checkCurves(t, dir, map[string]string{"loss": "1:9 2:8.5 3:7 4:6", "val_loss": "2:5", "eval_loss": "2:2 4:4", "accuracy": "2:0.5 4:0.5"})
 	if step, ok := series.StepAt(10, midnight.Add(time.Second)); !ok || step != 3 {
 		t.Errorf("a second into the last attempt, the step was %d", step)
 	}

@@ -36,6 +36,7 @@ type header struct {
 	// Stepless says that no step was printed, so that each curve counts its own values.
 	Stepless  bool               `json:"stepless,omitempty"`
 	Summaries map[string]Summary `json:"summaries"`
+	Joined    *joined            `json:"joined,omitempty"`
 }
 
 type body struct {
@@ -154,20 +155,6 @@ func Load(unitDir string) (*Series, error) {
 	return s, errors.Join(err, problems)
 }
 
-// Summarize is like Load, and faster.
-func Summarize(unitDir string) (map[string]Summary, error) {
-	attempts, added, err := list(unitDir)
-	if err != nil || len(attempts) != 1 || len(added) > 0 {
-		s, problems := load(unitDir, attempts, added)
-		return summaries(s.Curves), errors.Join(err, problems)
-	}
-	f, err := read(attemptPath(unitDir, attempts[0]), false)
-	if err != nil {
-		return nil, unlessMissing(err)
-	}
-	return f.Summaries, nil
-}
-
 func attemptPath(unitDir string, attempt int) string {
 	return filepath.Join(unitDir, attemptPrefix+strconv.Itoa(attempt), attemptFile)
 }
@@ -214,21 +201,29 @@ func load(unitDir string, attempts []int, added []string) (*Series, error) {
 	return s, errors.Join(problems...)
 }
 
-// continueWith adds the curves of the next attempt.
-func (s *Series) continueWith(f *file) {
-	s.Stepless = s.Stepless && f.Stepless
+// dropRedone removes the steps that the next attempt has done again.
+func (s *Series) dropRedone(next *file) {
+	if next.Stepless {
+		return
+	}
 	// Where the loss begins again, the earlier attempts' other metrics are out of date too.
-	restart, trained := f.First[Loss]
-	if trained = trained && !f.Stepless; trained {
-		for name, curve := range s.Curves {
+	restart, trained := next.First[Loss]
+	for name, curve := range s.Curves {
+		if trained {
 			s.Curves[name] = curve.before(restart)
+		} else if first, ok := next.First[name]; ok {
+			s.Curves[name] = curve.before(first)
 		}
 	}
+	maps.DeleteFunc(s.Curves, func(_ string, c Curve) bool { return len(c) == 0 })
+}
+
+// continueWith adds the curves of the next attempt.
+func (s *Series) continueWith(f *file) {
+	s.dropRedone(f)
+	s.Stepless = s.Stepless && f.Stepless
 	for name, next := range f.Curves {
 		curve := s.Curves[name]
-		if !trained && !f.Stepless {
-			curve = curve.before(f.First[name])
-		}
 		for _, point := range next {
 			// What was printed before the first step, or with none, follows what there is.
 			if n := len(curve); n > 0 {
@@ -238,7 +233,6 @@ func (s *Series) continueWith(f *file) {
 		}
 		s.Curves[name] = curve
 	}
-	maps.DeleteFunc(s.Curves, func(_ string, c Curve) bool { return len(c) == 0 })
 }
 
 func (s *Series) insert(curves map[string]Curve) {
