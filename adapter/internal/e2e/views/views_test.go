@@ -183,12 +183,12 @@ func TestBadUsage(t *testing.T) {
 	u.sees("dispatch status", 0, "there are no runs yet")
 	for line, want := range map[string]string{
 		"why": "there are no runs", "status nothing": "no run has the id", "status --point 1": "need a run", "status -w --interval 10ms": "at least 2s", "status -w --interval 5": "a number and a unit",
-		"logs --attempt 0": "from 1, or last", "logs --rank -1": "negative", "logs --step ../x": "not the name of a step", "logs --rank 1 --step a": "keep one",
+		"logs --attempt 0": "from 1, or last", "logs --rank -1": "negative", "logs --step ../x": "not the name of a step", "logs --path --follow": "keep one",
 		"report --html --json": "keep one", "shrink x": "--mem 35G", "shrink x --mem lots": "must be a size", "shrink --mem 1G": "name the run",
 		"clean --older-than 7": "a number and a unit", "nodes gpu": "there are batch, scavenge, urgent", "shell": "missing argument",
 		"shell none.yaml": "none.yaml", "completion tcsh": "bash, zsh or fish",
 	} {
-		if out := u.sees("dispatch "+line, 64, want); out != "" {
+		if out := u.sees("dispatch "+line, 64, want); strings.HasPrefix(out, `{"error":`) != strings.Contains(line, "--json") || out != "" && out[0] != '{' {
 			t.Errorf("%s printed %q", line, out)
 		}
 	}
