@@ -199,6 +199,10 @@ func setScalar(v reflect.Value, text string, tag reflect.StructTag) error {
 		v.SetInt(int64(duration))
 	case t.Kind() == reflect.Int:
 		least, most := limits(tag)
+		text, err := lowerEnd(text, tag)
+		if err != nil {
+			return err
+		}
 		number, err := strconv.Atoi(strings.TrimSpace(text))
 		if err != nil {
 			return fmt.Errorf("must be a whole number, not %q; write digits alone", shorten(text))

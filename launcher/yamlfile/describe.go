@@ -55,7 +55,11 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) map[string]any {
 		return object{"type": []any{"array", "null"}, "items": schemaOf(t.Elem(), bounds(tag))}
 	case t.Kind() == reflect.Int && !isText(t):
 		least, most := limits(tag)
-		return object{"type": []any{"integer", "string", "null"}, "minimum": least, "maximum": most, "pattern": "^[0-9]+$|" + placeholder}
+		digits := "^[0-9]+$|"
+		if _, isRange := tag.Lookup("range"); isRange {
+			digits = "^[0-9]+( *- *[0-9]+)?$|"
+		}
+		return object{"type": []any{"integer", "string", "null"}, "minimum": least, "maximum": most, "pattern": digits + placeholder}
 	case t.Kind() == reflect.Bool:
 		return object{"type": []any{"boolean", "string", "null"}, "pattern": "^(true|false|yes|no|on|off)$|" + placeholder}
 	}

@@ -83,7 +83,7 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 		l.logf("two attempts died early after resuming from %s; falling back to the checkpoint before it", avoided.Path)
 	}
 	number, nodes := len(earlier)+1, recovery.WorkNodes(l.work.Recovery, &l.job)
-	a := &attempt{quietSince: time.Now(), launchers: newLaunchers(sameInput), Attempt: task.Attempt{
+	a := &attempt{quietSince: time.Now(), launchers: newLaunchers(recovery.AtSize(sameInput, len(nodes))), Attempt: task.Attempt{
 		Number: number, ID: l.unitID + "." + strconv.Itoa(number), DoneSteps: steps.Done(sameInput), Shrunk: l.job.Shrunk,
 		Earlier: recovery.LastTraining(earlier),
 		Brief: link.Brief{
@@ -96,6 +96,7 @@ func (l *loop) newAttempt(offset int64, known bool) *attempt {
 	if !known && len(l.job.Attempts) > 0 {
 		offset = l.lastAttempt().OutputOffset
 	}
+	l.noteNewSize(earlier, len(nodes))
 	l.logf("attempt %d of %s starts in Slurm job %s on %s", number, l.unitID, l.job.SlurmJob, summarize(nodes))
 	l.job.Phase = "running"
 	l.job.Attempts = append(l.job.Attempts, record.Attempt{

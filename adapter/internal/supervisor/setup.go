@@ -38,7 +38,7 @@ func (l *loop) setUpOnce() *record.Ending {
 func (l *loop) doWithout(failure *workspace.NodeFailure) bool {
 	// Only the launcher can leave the batch node out. Any other command runs there.
 	needsBatchNode := slices.Contains(failure.OnlyOn, l.job.Nodes[0]) && !l.work.OnlyLaunches()
-	if len(failure.OnlyOn) == 0 || len(failure.OnlyOn) > l.work.Recovery.SpareNodes || needsBatchNode || l.isEnding() {
+	if len(failure.OnlyOn) == 0 || len(failure.OnlyOn) > l.work.Recovery.Dispensable(len(l.job.Nodes)) || needsBatchNode || l.isEnding() {
 		return false
 	}
 	l.job.DeadSpares = failure.OnlyOn

@@ -61,6 +61,7 @@ func (s *sim) checkOutcome() {
 	}
 	jobs = recovery.Settle(jobs)
 	s.checkBudgets(jobs)
+	s.checkSizes(jobs)
 	s.checkContinueOn(jobs)
 	for _, job := range jobs {
 		for _, attempt := range job.Attempts {

@@ -159,7 +159,7 @@ func (j *simJob) losePower(node string) {
 	}
 	j.deadNodes, j.causes = append(j.deadNodes, node), append(j.causes, record.NodeLost)
 	// A job with spares has --no-kill, and then a watcher ends it when its batch node dies.
-	if batch := node == j.nodes[0]; batch || policy.SpareNodes == 0 {
+	if batch := node == j.nodes[0]; batch || !policy.OutlivesNodes() {
 		s.byController(s.slurmdTimeout, func() {
 			j.terminate("NODE_FAIL", "NodeDown", record.NodeLost)
 			if batch {
@@ -190,7 +190,7 @@ func (j *simJob) guard() {
 		return
 	}
 	s.note("a watcher ends job %s", j.ID)
-	recorded.Lost = &record.Lost{Node: j.nodes[0], By: j.nodes[1], Time: time.Now(), WorkersStopped: s.work.Recovery.SpareNodes == 0}
+	recorded.Lost = &record.Lost{Node: j.nodes[0], By: j.nodes[1], Time: time.Now(), WorkersStopped: !s.work.Recovery.OutlivesNodes()}
 	s.job(recorded.Standby.Job).behind = nil
 	j.terminate("CANCELLED", "", record.NodeLost)
 	s.schedule()

@@ -146,7 +146,7 @@ func TestAUnitWithoutAStandbyGoesOn(t *testing.T) {
 		for seed := range 2 {
 			refuses := func(s *sim) {
 				s.seed, s.accounting, s.graceTime, s.needed, s.work.Recovery.MaxJobs = seed, true, 0, 10*time.Minute, 3
-				s.work.Recovery.SpareNodes, s.cluster.refusesUntil = 0, time.Now().Add(time.Hour)
+				s.work.Recovery.SpareNodes, s.work.Recovery.MinNodes, s.cluster.refusesUntil = 0, 0, time.Now().Add(time.Hour)
 			}
 			s := scripted(t, refuses, at(20, name, 0))
 			if jobs := s.store.jobs(); len(jobs) != 2 || jobs[1].SlurmJob != "1" || jobs[1].Final.Reason != record.Succeeded {

@@ -105,7 +105,7 @@ func (j *simJob) start() {
 	if !j.Pending() {
 		return
 	}
-	for i := range s.nodes {
+	for i := range s.sizeOf(j) {
 		j.nodes = append(j.nodes, fmt.Sprintf("j%sn%d", j.ID, i))
 	}
 	j.State, j.Start, j.End = "RUNNING", time.Now(), time.Now().Add(s.timeLimit)

@@ -154,6 +154,9 @@ func newSim(seed int) *sim {
 		c.work.Recovery.HangTimeout, c.work.Recovery.StallAfter = 0, 10*second
 		c.timeLimit = min(c.timeLimit, 10*time.Minute) // a hang with no save lasts as long
 	}
+	if policy := &c.work.Recovery; policy.SpareNodes == 0 && policy.Retries > 0 && c.nodes > 1 && r.IntN(2) == 0 {
+		policy.MinNodes = 1 + r.IntN(c.nodes-1)
+	}
 	return &sim{seed: seed, scenario: c}
 }
 

@@ -93,7 +93,8 @@ func (l *loop) tendSlurm() {
 // startPolling asks for the time limit at once, unless the job's environment has given it, as Slurm's does from 23.02 on.
 func (l *loop) startPolling() {
 	l.view.nextPoll = time.Now().Add(firstPoll)
-	if l.atStart != nil {
+	// Under --time-min, Slurm settles the limit only after it has started the job.
+	if _, open := l.own.Options.Get("time-min"); l.atStart != nil && !open {
 		l.setLimit(l.atStart)
 		l.view.nextPoll = l.nextPoll()
 	}

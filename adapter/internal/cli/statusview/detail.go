@@ -40,6 +40,7 @@ func Detail(page *terminal.Page, run *status.Run, all bool, now time.Time) {
 	page.Field("records", run.Dir)
 	if len(run.Units) == 1 {
 		unitFields(page, run.Units[0], now)
+		page.Field("size", sizeChanges(run.Units[0], all)...)
 		roleTable(page, run.Units[0], now)
 		attemptTable(page, run.Units[0], all, now)
 	} else if run.Record != nil {

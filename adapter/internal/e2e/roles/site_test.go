@@ -168,6 +168,8 @@ func (s *site) holds(text string, parts ...string) {
 func runAll(t *testing.T, start cluster.Start) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, cluster.Start){
+		"ARangeShrinksAndGrows":           testARangeShrinksAndGrows,
+		"ARangeLosesItsBatchNode":         testARangeLosesItsBatchNode,
 		"ThreeRolesOnOneNode":             testThreeRolesOnOneNode,
 		"ALostServerMovesToASpare":        testALostServerMovesToASpare,
 		"AServerRunsOutOfRestarts":        testAServerRunsOutOfRestarts,

@@ -17,7 +17,7 @@ import (
 var resourceKeys = [][2]string{
 	{"nodes", "nodes"}, {"ntasks", "ntasks"}, {"ntasks-per-node", "ntasksPerNode"}, {"cpus-per-task", "cpusPerTask"},
 	{"gpus-per-node", "gpusPerNode"}, {"gpus", "gpus"}, {"gpus-per-task", "gpusPerTask"}, {"gres", "gres"},
-	{"mem", "mem"}, {"mem-per-cpu", "memPerCpu"}, {"mem-per-gpu", "memPerGpu"}, {"time", "time"},
+	{"mem", "mem"}, {"mem-per-cpu", "memPerCpu"}, {"mem-per-gpu", "memPerGpu"}, {"time", "time"}, {"time-min", "timeMin"},
 	{"partition", "partition"}, {"account", "account"}, {"qos", "qos"}, {"reservation", "reservation"},
 	{"constraint", "constraint"}, {"nodelist", "nodelist"}, {"exclude", "exclude"}, {"exclusive", "exclusive"},
 }
@@ -241,7 +241,7 @@ func (j *job) takeArray(s *source, d directive) error {
 }
 
 // promote moves to resources each option that the job file takes there. The rest stay in sbatch, where
-// Slurm's own rules hold: a range of nodes, a blank to fill in, two forms of one request.
+// Slurm's own rules hold: a list of sizes, a blank to fill in, two forms of one request.
 func (j *job) promote() {
 	for _, pair := range resourceKeys {
 		i := slices.IndexFunc(j.sbatch, func(d directive) bool { return d.Name == pair[0] })
@@ -252,7 +252,7 @@ func (j *job) promote() {
 		d.key = pair[1]
 		if stage, err := j.load(); err == nil && blankIn(d.Value) == "" {
 			// These are only written differently.
-			if value, ok := stage.Options.Get(d.Name); ok && (value == d.Value || sbatchopt.ReadsFile(d.Option) || d.Name == "time" || strings.HasPrefix(d.Name, "mem")) {
+			if value, ok := stage.Options.Get(d.Name); ok && (value == d.Value || sbatchopt.ReadsFile(d.Option) || strings.HasPrefix(d.Name, "time") || strings.HasPrefix(d.Name, "mem")) {
 				continue
 			}
 		}

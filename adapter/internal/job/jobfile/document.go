@@ -63,7 +63,7 @@ type site struct {
 
 // Each field with an sbatch tag becomes that option.
 type resources struct {
-	Nodes         int       `key:"nodes" sbatch:"nodes" min:"1" aka:"nnodes,numNodes" doc:"The number of nodes."`
+	Nodes         int       `key:"nodes" sbatch:"nodes" min:"1" range:"" type:"number or range" aka:"nnodes,numNodes" doc:"The number of nodes, or a range such as 2-4: start with what Slurm gives, and go on with fewer after a loss."`
 	Ntasks        int       `key:"ntasks" sbatch:"ntasks" min:"1" aka:"tasks" doc:"Tasks in the whole job."`
 	NtasksPerNode int       `key:"ntasksPerNode" sbatch:"ntasks-per-node" min:"1" aka:"tasksPerNode" doc:"Tasks on each node."`
 	CpusPerTask   int       `key:"cpusPerTask" sbatch:"cpus-per-task" min:"1" aka:"cpu,cpus,cores" doc:"CPUs for each task."`
@@ -75,6 +75,7 @@ type resources struct {
 	MemPerCPU     memory    `key:"memPerCpu" sbatch:"mem-per-cpu" type:"size" doc:"Memory for each CPU."`
 	MemPerGPU     memory    `key:"memPerGpu" sbatch:"mem-per-gpu" type:"size" doc:"Memory for each GPU."`
 	Time          timeLimit `key:"time" sbatch:"time" type:"time" aka:"walltime,timeLimit,timeout" doc:"The limit of each Slurm job: 90m, 10h, 2d, or Slurm's 15 (minutes), 4:00 (minutes), 12:00:00 and 2-12 (days and hours)."`
+	TimeMin       timeLimit `key:"timeMin" sbatch:"time-min" type:"time" aka:"minTime" doc:"The shortest limit that Slurm may give in place of time, to start the job sooner."`
 	Partition     words     `key:"partition" sbatch:"partition" aka:"queue" doc:"The partition, or several to choose from."`
 	Account       string    `key:"account" sbatch:"account" aka:"project" doc:"The account to charge."`
 	QOS           string    `key:"qos" sbatch:"qos" doc:"The quality of service."`

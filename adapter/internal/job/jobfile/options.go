@@ -130,7 +130,7 @@ func owned(name string) string {
 	case "wrap":
 		return "use command"
 	case "no-kill":
-		return "use recovery.spareNodes"
+		return "use recovery.spareNodes, or a range in resources.nodes"
 	case "open-mode":
 		return "output is always appended to, so that every attempt can be read; remove it"
 	case "chdir":

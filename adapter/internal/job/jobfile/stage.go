@@ -69,6 +69,8 @@ func (l *loader) loadStage(layers []layer) *stageLoader {
 	s.loadRecovery()
 	s.loadMetrics()
 	s.loadContinueOn()
+	s.loadNodeRange(asked)
+	s.loadTimeMin(asked)
 	s.loadContainer(asked)
 	s.checkTexts()
 	s.loadOnCheckpoint(asWritten)

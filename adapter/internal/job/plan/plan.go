@@ -123,6 +123,10 @@ type Recovery struct {
 	StallAfter time.Duration `json:"stallAfter,omitempty"`
 	// FixedHangTimeout says that the launch document has a hangTimeout of its own, so that no stall ends an attempt.
 	FixedHangTimeout bool `json:"fixedHangTimeout,omitempty"`
+	// MinNodes is the lower end of a range of nodes, with which a Slurm job goes on after losing the others, or 0.
+	MinNodes int `json:"minNodes,omitempty"`
+	// FullTime is resources.time where timeMin lets Slurm give less, or 0.
+	FullTime time.Duration `json:"fullTime,omitempty"`
 	// OutageWait is how long a unit that has worked waits for a failure to pass.
 	OutageWait time.Duration `json:"outageWait,omitempty"`
 	// PreemptionsAreFree says that MaxJobs is the default, against which preempted jobs do not count. The script does not

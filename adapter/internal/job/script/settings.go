@@ -34,6 +34,7 @@ func workSettings(w *plan.Work) [][]setting {
 		{{"name", &w.Name}, {"stage", &w.Stage}, {"workdir", &w.Workdir}, {"output", &w.Output}, {"error", &w.Error}},
 		{
 			{"checkpoints", &r.Checkpoints}, {"retries", &r.Retries}, {"max-jobs", &r.MaxJobs}, {"spare-nodes", &r.SpareNodes},
+			{"min-nodes", &r.MinNodes}, {"full-time", &r.FullTime},
 			{"fatal-exit-code", &r.FatalExitCodes}, {"done-file", &r.DoneFile}, {"lease", &r.Lease}, {"hang-timeout", &r.HangTimeout},
 			{"stall-after", &r.StallAfter}, {"fixed-hang-timeout", &r.FixedHangTimeout}, {"continue-on", &r.ContinueOn},
 			{"outage-wait", &r.OutageWait}, {"signal", &w.Signal.Name}, {"grace", &w.Signal.Grace}, {"explicit-grace", &w.Signal.Explicit},

@@ -250,7 +250,7 @@ func NeedsStandby(policy plan.Recovery, jobs []record.Job) bool {
 func jobsCounted(policy plan.Recovery, jobs []record.Job) int {
 	return JobsUsed(slices.DeleteFunc(slices.Clone(jobs), func(job record.Job) bool {
 		return policy.PreemptionsAreFree && isPreempted(job.Ending)
-	}))
+	})) - shortfall(policy, jobs)
 }
 
 func isPreempted(ending *record.Ending) bool {
@@ -297,9 +297,11 @@ func BadNodes(jobs ...record.Job) []string {
 func WorkNodes(policy plan.Recovery, job *record.Job) []string {
 	bad := append(BadNodes(record.Job{Attempts: job.Attempts}), job.DeadSpares...)
 	good := slices.DeleteFunc(slices.Clone(job.Nodes), func(node string) bool { return slices.Contains(bad, node) })
-	needed := max(len(job.Nodes)-policy.SpareNodes, 1)
+	needed := max(len(job.Nodes)-policy.Dispensable(len(job.Nodes)), 1)
 	if len(good) < needed {
 		return nil
+	} else if policy.MinNodes > 0 {
+		return good
 	}
 	return good[:needed]
 }

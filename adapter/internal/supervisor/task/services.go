@@ -43,11 +43,12 @@ func (s *Services) open(groups [][]plan.Step, log *joblog.Log) (*steps.Keeper, e
 	return s.keeper, nil
 }
 
-// Release ends the services that the last attempt has left running. No attempt may follow.
+// Release ends the services that the last attempt has left running. A later attempt starts them anew.
 func (s *Services) Release(ctx context.Context) {
 	if s.keeper != nil {
 		s.keeper.Release(ctx)
 		s.relay.Load().Close(time.Second)
+		s.keeper = nil
 	}
 }
 

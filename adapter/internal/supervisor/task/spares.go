@@ -32,7 +32,7 @@ case $asks in
 *exact*gpus* | *gpus*exact*) true >%s"$DISPATCH_ATTEMPT" ;;
 *) set -- --overlap "$@" ;;
 esac
-exec %s --exclude="$DISPATCH_JOB_IDLE_NODES" "$@"
+exec %s ${DISPATCH_JOB_IDLE_NODES:+"--exclude=$DISPATCH_JOB_IDLE_NODES"} "$@"
 `
 
 // hideSpares makes the job look as if it had only the attempt's nodes. srun takes no list of nodes from its
@@ -42,16 +42,13 @@ exec %s --exclude="$DISPATCH_JOB_IDLE_NODES" "$@"
 func (b *base) hideSpares() (mayBlockSteps func() bool) {
 	nodes := b.attempt.Brief.Nodes
 	idle := slices.DeleteFunc(slices.Clone(b.Nodes), func(node string) bool { return slices.Contains(nodes, node) })
-	if len(idle) == 0 || b.contained() { // a container has no srun
+	// A range has no idle node at first, but its steps must overlap for a later attempt's to start.
+	if len(idle) == 0 && b.Work.Recovery.Dispensable(len(b.Nodes)) == 0 || b.contained() { // a container has no srun
 		return func() bool { return false }
 	}
-	count, list := strconv.Itoa(len(nodes)), strings.Join(nodes, ",")
-	b.Session = b.Session.Without("SLURM_TASKS_PER_NODE").With("DISPATCH_JOB_IDLE_NODES="+strings.Join(idle, ","),
-		"SLURM_NNODES="+count, "SLURM_JOB_NUM_NODES="+count, "SLURM_NODELIST="+list, "SLURM_JOB_NODELIST="+list)
-	text, _ := b.Session.Lookup("SLURM_NTASKS_PER_NODE")
-	if each, err := strconv.Atoi(text); err == nil {
-		tasks := strconv.Itoa(each * len(nodes))
-		b.Session = b.Session.With("SLURM_NTASKS="+tasks, "SLURM_NPROCS="+tasks)
+	b.Session = b.Session.With("DISPATCH_JOB_IDLE_NODES=" + strings.Join(idle, ","))
+	if len(idle) > 0 {
+		b.describeOnly(nodes)
 	}
 	dir, apart := filepath.Join(b.Dir, "bin"), filepath.Join(b.Dir, "steps-apart-")
 	srun, missing := b.Session.LookPath("srun")
@@ -69,6 +66,18 @@ func (b *base) hideSpares() (mayBlockSteps func() bool) {
 			return err == nil
 		})
 		return exists || !answered
+	}
+}
+
+// describeOnly gives Slurm's variables the values of a job that has only these nodes.
+func (b *base) describeOnly(nodes []string) {
+	count, list := strconv.Itoa(len(nodes)), strings.Join(nodes, ",")
+	b.Session = b.Session.Without("SLURM_TASKS_PER_NODE").With(
+		"SLURM_NNODES="+count, "SLURM_JOB_NUM_NODES="+count, "SLURM_NODELIST="+list, "SLURM_JOB_NODELIST="+list)
+	text, _ := b.Session.Lookup("SLURM_NTASKS_PER_NODE")
+	if each, err := strconv.Atoi(text); err == nil {
+		tasks := strconv.Itoa(each * len(nodes))
+		b.Session = b.Session.With("SLURM_NTASKS="+tasks, "SLURM_NPROCS="+tasks)
 	}
 }
 

@@ -44,7 +44,7 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	}
 	place, hasStandby := slices.Index(job.Nodes, w.node), job.Standby != nil && job.Standby.Job != ""
 	isGuard := place >= 1 && place <= guards && (job.Lost == nil || job.Lost.By == w.node)
-	if !isGuard || !hasStandby && policy.SpareNodes == 0 {
+	if !isGuard || !hasStandby && !policy.OutlivesNodes() {
 		return nothingToDo
 	}
 	if running, err := w.isRunning(ctx, job); err != nil {
@@ -74,7 +74,7 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	// Without spares, an attempt needs this node. So if it has ended here, and its batch node has been out of reach for a
 	// lease, its workers have stopped everywhere.
 	unit := proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}
-	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: !answers && policy.SpareNodes == 0 && !unit.Alive()}
+	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: !answers && !policy.OutlivesNodes() && !unit.Alive()}
 	if w.run.SaveLost(w.key, w.turn, lost) != nil {
 		return undecided // without the record the standby would take the job's end for a cancel
 	}

@@ -54,7 +54,7 @@ type order struct {
 // Nodes returns those of a job's nodes, of which the first is the batch node, on which a watcher would be of use.
 func Nodes(work *plan.Work, nodes []string) []string {
 	switch policy := work.Recovery; {
-	case policy.SpareNodes > 0:
+	case policy.OutlivesNodes():
 		return nodes
 	case work.OnlyLaunches() && recovers(policy):
 		// Agents do the rest, but someone must tell Slurm when the batch node has died.
@@ -276,7 +276,7 @@ func (r *roster) expire() {
 
 // recovers reports whether the unit can go on after losing a node.
 func recovers(policy plan.Recovery) bool {
-	return policy.ContinuesOn("node-lost") || policy.SpareNodes > 0
+	return policy.ContinuesOn("node-lost") || policy.OutlivesNodes()
 }
 
 // busy reports whether a watcher has said that its node runs an attempt.

@@ -29,7 +29,7 @@ func (w *Workspace) nodeSetup(ctx context.Context) (failure *record.Ending, fail
 		return record.Misconfigured(err), nil
 	}
 	const namesFailure = `trap 'echo "nodeSetup failed on $SLURMD_NODENAME at line $LINENO: $BASH_COMMAND" >&2' ERR; `
-	hasSpares, onFailure := w.Work.Recovery.SpareNodes > 0, "--kill-on-bad-exit=1"
+	hasSpares, onFailure := w.Work.Recovery.Dispensable(len(w.Nodes)) > 0, "--kill-on-bad-exit=1"
 	if hasSpares {
 		onFailure = "--kill-on-bad-exit=0"
 	}

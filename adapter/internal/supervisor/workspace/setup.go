@@ -25,6 +25,7 @@ import (
 func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 	defer func() { w.afterSetUp.Store(new(w.Session)) }()
 	if w.Session.Env != nil {
+		w.Services.Release(ctx)
 		w.killAll() // what an earlier try has left behind
 	}
 	if err := w.gatherOutputs(); err != nil {
