@@ -84,3 +84,33 @@ onCheckpoint:
 	u.mailed("Name=job Ended*COMPLETED")
 	u.heard("succeeded")
 }
+
+const buildImage = `set -e
+mkdir -p root/{bin,usr/bin,etc} project
+touch root/etc/{passwd,group}
+for name in bash sh cat; do
+	cp -L "$(command -v $name)" root/bin/
+	for library in $(ldd "$(command -v $name)" | grep -o '/[^ ]*'); do cp -L --parents "$library" root; done
+done
+apptainer build --sandbox eval.sif root`
+
+// Each point overwrites one file, outside workdir. The evaluation of the second point is killed outright.
+func TestASweepsSavesAreEvaluatedInAContainer(t *testing.T) {
+	u := onReal(t, cluster.Options{Nodes: 2, Strict: true})
+	u.MustRun("bash", "-c", buildImage)
+	run := u.submit(`
+workdir: project
+sweep: {lr: [1, 2]}
+checkpoint: {root: '../saves/{{lr}}', framework: generic, pattern: last, complete: [model]}
+command: mkdir -p ../saves/{{lr}}/last; echo score 0.{{lr}} >../saves/{{lr}}/last/model # $DISPATCH_RESUME is never set
+metrics: {score: 'score (\S+)'}
+onCheckpoint:
+  container: {image: ../eval.sif}
+  setup: if [ {{lr}} = 2 ]; then scancel --batch --signal=KILL $SLURM_JOB_ID; sleep 600; fi
+  command: test -n "$APPTAINER_CONTAINER" && cat {{checkpoint}}/model`)
+	u.sees("dispatch wait --evaluations", 0)
+	u.sees("dispatch status "+run, 0, "1 succeeded, 1 failed")
+	u.sees("dispatch logs --point 0 --evaluation last", 0, "score 0.1")
+	u.sees("dispatch results --json", 0, `"last": 0.1`, `!"last": 0.2`)
+	u.sees("find saves", 0, "saves/2/last/model", "!evaluating/")
+}

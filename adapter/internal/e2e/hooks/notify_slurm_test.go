@@ -81,6 +81,10 @@ func TestMailTypeIsTruthful(t *testing.T) {
 	u.sees("dispatch cancel "+run, 0)
 	u.mailed("Began", "Ended*CANCELLED")
 
+	run = u.submit("sbatch: [--mail-type=END, --hold]\ncommand: [hostname]")
+	u.sees("dispatch pause "+run, 0)
+	u.mailed()
+
 	u.submit("sbatch: [--mail-type=END]\nstages: [{name: a, command: [hostname]}, {name: b, needs: a, when: failure, command: [hostname]}]")
 	u.mailed("Name=job-a Ended*COMPLETED")
 }

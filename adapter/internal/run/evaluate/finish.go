@@ -78,7 +78,7 @@ func returnOutputs(run, evaluated *record.Run) error {
 		return fmt.Errorf("what the command wrote may be in %s alone: %w", run.Snapshot.Dir, err)
 	}
 	if _, stranded := copied.Return(); len(stranded) > 0 {
-		return fmt.Errorf("the snapshot holds files that workdir did not get, such as %v", stranded[0])
+		return fmt.Errorf("the snapshot holds files that workdir did not get, such as %w", stranded[0])
 	}
 	return nil
 }
