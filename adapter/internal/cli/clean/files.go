@@ -28,10 +28,14 @@ var ownFiles = []string{
 	"run.json", removing, "round-*/round.json", "round-*/observed.json", "round-*/cancel", "round-*/cancel.*", "round-*/.*.json.*", "round-*/.cancel.*",
 	"source.json", "round-*/pause.*", "change-*/change.json", "change-*/*.sbatch",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
+	"units/*/job-*/python/*", "units/*/job-*/python/__pycache__/*",
 }
 
 // ownFolders are those that lead there.
-var ownFolders = []string{"notify", "notify/*", "round-*", "change-*", "code-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin"}
+var ownFolders = []string{
+	"units/*/job-*/python", "units/*/job-*/python/__pycache__",
+	"notify", "notify/*", "round-*", "change-*", "code-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin",
+}
 
 func matches(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { ok, _ := filepath.Match(pattern, name); return ok })
