@@ -24,7 +24,9 @@ type Meter struct {
 	Bytes     int64 `json:"bytes,omitempty"`
 	Unmetered bool  `json:"unmetered,omitempty"`
 	Resident  int64 `json:"resident,omitempty"`
-	// ChildCPU is that of the children that have ended.
+	// InProgram says that it is a program, or beneath one. A monitor's loop beside the programs is not.
+	InProgram bool `json:"inProgram,omitempty"`
+	// CPU includes its main thread's wait for a core. ChildCPU is that of the children that have ended.
 	CPU      time.Duration `json:"cpu,omitempty"`
 	ChildCPU time.Duration `json:"childCpu,omitempty"`
 }
@@ -36,6 +38,8 @@ const (
 	bytesPerSecond     = 64 << 10
 	leastMemoryChange  = 4 << 20
 	leastCPUShare      = 0.05
+	// leastChildShare is lower, since a program that keeps starting others is at work, even if they get little of a core.
+	leastChildShare = 0.005
 )
 
 // Look is what all of an attempt's nodes said at one time.
@@ -97,7 +101,8 @@ func (m Meter) movement(last Meter, elapsed time.Duration) string {
 	isNew := last.PID == 0
 	exceeds := func(amount int64, perSecond float64) bool { return float64(amount) > perSecond*elapsed.Seconds() }
 	// NCCL spins while it hangs, so the use of a CPU counts only where there is no stack to go by.
-	blindCPU := m.ChildCPU - last.ChildCPU
+	childCPU := m.ChildCPU - last.ChildCPU
+	blindCPU := childCPU
 	if m.Sum == 0 {
 		blindCPU += m.CPU - last.CPU
 	}
@@ -109,7 +114,7 @@ func (m Meter) movement(last Meter, elapsed time.Duration) string {
 		return "is reading or writing"
 	case !isNew && memoryChange > leastMemoryChange && exceeds(memoryChange, bytesPerSecond):
 		return "is taking or freeing memory"
-	case blindCPU.Seconds() > leastCPUShare*elapsed.Seconds():
+	case blindCPU.Seconds() > leastCPUShare*elapsed.Seconds(), m.InProgram && childCPU.Seconds() > leastChildShare*elapsed.Seconds():
 		return "is computing, and gives no stack"
 	case m.Unmetered:
 		return "may be reading or writing, which this kernel does not tell"

@@ -90,6 +90,8 @@ func TestMovement(t *testing.T) {
 		{"an upload by other threads", python, func(m *Meter) { m.Bytes = 10 * mebibyte }, "is reading or writing"},
 		{"a compiler inside the process", python, func(m *Meter) { m.Resident += 50 * mebibyte }, "is taking or freeing memory"},
 		{"compilers that have come and gone", python, func(m *Meter) { m.ChildCPU = elapsed / 2 }, "is computing, and gives no stack"},
+		{"the same, on a crowded node", python, func(m *Meter) { m.ChildCPU, m.InProgram = elapsed/100, true }, "is computing, and gives no stack"},
+		{"a monitor's loop runs nvidia-smi", native, func(m *Meter) { m.ChildCPU = elapsed / 100 }, ""},
 		{"a program that is not Python computes", native, func(m *Meter) { m.CPU = elapsed }, "is computing, and gives no stack"},
 		{"no accounting of I/O", python, func(m *Meter) { m.Unmetered = true }, "may be reading or writing, which this kernel does not tell"},
 	} {

@@ -116,6 +116,7 @@ func describe(name string, all []*seen) Node {
 			helpers := &node.Programs[owner].Helpers
 			*helpers = append(*helpers, Helper{Name: p.Name, PID: p.PID, State: p.state, Stack: stack})
 		}
+		p.meter.InProgram = owner >= 0
 		if p.meter.Who = p.Name; owner >= 0 && node.Programs[owner].Rank != nil {
 			p.meter.Who = fmt.Sprint("rank ", *node.Programs[owner].Rank)
 		}
@@ -164,12 +165,14 @@ func readMeter(pid, hookTID int) (meter Meter, alive bool) {
 		return meter, false
 	}
 	whole, main, hook := readProcess(pid, "io"), readTask(pid, pid, "io"), readTask(pid, hookTID, "io")
+	var ran, waited time.Duration
+	_, _ = fmt.Sscan(readProcess(pid, "schedstat"), &ran, &waited) // not every kernel has it
 	return Meter{
 		PID: pid, Started: stat.Field(22), Unmetered: whole == "",
 		MainBytes: number(main, "rchar") + number(main, "read_bytes") + number(main, "write_bytes"),
 		Bytes:     number(whole, "rchar") + number(whole, "read_bytes") + number(whole, "wchar") - number(hook, "wchar"),
 		Resident:  stat.Field(24) * int64(os.Getpagesize()),
-		CPU:       time.Duration(stat.Field(14)+stat.Field(15)) * tick,
+		CPU:       time.Duration(stat.Field(14)+stat.Field(15))*tick + waited,
 		ChildCPU:  time.Duration(stat.Field(16)+stat.Field(17)) * tick,
 	}, true
 }

@@ -62,7 +62,7 @@ func (b *base) TakeStacks(saves []link.Checkpoint) (taken event.StacksTaken) {
 		page.Line(terminal.Span{Text: "taken at " + taken.Look.Time.Format(time.DateTime)})
 		survey.Show(&page, taken.Look, true)
 		// The record's message has the gist.
-		onDisk(func() error { return record.Replace(filepath.Join(b.dir, "stacks-all.txt"), []byte(page.String())) })
+		_, _ = onDisk(func() error { return record.Replace(filepath.Join(b.dir, "stacks-all.txt"), []byte(page.String())) })
 	}
 	slices.Reverse(saves)
 	taken.HasSave, _ = onDisk(func() bool { return slices.ContainsFunc(saves, isUnchanged) })
