@@ -20,6 +20,7 @@ type runJSON struct {
 
 type unitJSON struct {
 	*status.Unit
+	Progress       *status.Progress `json:"progress"`
 	PendingReason  *string          `json:"pendingReason"`
 	PendingMessage *string          `json:"pendingMessage"`
 	EstimatedStart *time.Time       `json:"estimatedStart"`
@@ -27,7 +28,6 @@ type unitJSON struct {
 	SecondsLeft    *float64         `json:"secondsLeft"`
 	Checkpoint     *checkpointJSON  `json:"checkpoint"`
 	LastOutput     *time.Time       `json:"lastOutput"`
-	Progress       *status.Progress `json:"progress"`
 }
 
 type checkpointJSON struct {
