@@ -68,7 +68,7 @@ func TestPlaceRoles(t *testing.T) {
 		"s& --gpus=2; t --gpus=10":                  "step t does not fit",
 		"t --gpus=7":                                "step t does not fit",
 	} {
-		if _, got := placeRoles(steps, "a b c", room{8, 4}, nil); got != want && !(strings.HasPrefix(want, "step") && strings.HasPrefix(got, want)) {
+		if _, got := placeRoles(steps, "a b c", room{8, 4}, nil); got != want && (!strings.HasPrefix(want, "step") || !strings.HasPrefix(got, want)) {
 			t.Errorf("%s:\n got %s\nwant %s", steps, got, want)
 		}
 	}

@@ -56,7 +56,7 @@ func (t *stepTask) baseFor(step plan.Step, share allocation.Step, session shell.
 	}
 	if hasOwnFolder(t.groups, step.Name) {
 		dir := record.RoleDir(t.dir, step.Name)
-		onDisk(func() error { return os.MkdirAll(dir, 0o700) }) // the launcher warns of logs that it cannot write
+		_, _ = onDisk(func() error { return os.MkdirAll(dir, 0o700) }) // the launcher warns of logs that it cannot write
 		own.dir = dir
 	}
 	return &own

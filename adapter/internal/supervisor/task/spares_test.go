@@ -11,6 +11,7 @@ import (
 
 func TestWhichStepsAreKeptApart(t *testing.T) {
 	t.Setenv("DISPATCH_ATTEMPT", "")
+	t.Setenv("DISPATCH_JOB_IDLE_NODES", "spare")
 	for args, apart := range map[string]bool{
 		"p": false, "--exact p": false, "-N2 p --exclusive": false, "-N 2 p --gres=gpu:1 --exact": false, "--overlap --exact -G1 p": false,
 		"--exclusive p": true, "-n 1 --gres gpu:1 --exact p": true, "--exact -c4 --gpus-per-task=1 p": true,
