@@ -118,3 +118,20 @@ command: |
 	u.WriteFile("bad.yaml", "command: x\nmetrics: {a: 'no group', 'b c': (x)}")
 	u.sees("dispatch validate bad.yaml", 64, "bad.yaml:2:14: cannot use the pattern of metric a: it has 0 groups", `"b c" cannot name a metric`)
 }
+
+func TestARollbackWhoseSavesAreGone(t *testing.T) {
+	u := onFake(t, cluster.Options{})
+	u.poisons("once")
+	// As under a low save_total_limit, the old saves go, and only after they have been recorded.
+	u.WriteFile("counter.sh", strings.Replace(counter, "  echo \"step", `  if [ $step = 25 ]; then
+    until [ -e recorded ]; do sleep 0.05; done; rm -r out/checkpoint-*
+  fi
+  echo "step`, 1))
+	u.submit("gone", plainCounter+"recovery: {onNaN: rollback}\n")
+	u.awaits("dispatch status gone", "checkpoint-20")
+	u.WriteFile("recorded", "")
+	u.sees("dispatch wait gone", 1, "the loss had been NaN since step 25 (recovery.onNaN); the saves from before that are gone")
+	u.seesJSON("dispatch status gone --json", `"reason":"diverged","secondsLeft"`)
+	u.sees("dispatch retry gone --set recovery.onNaN=warn && dispatch wait gone", 0)
+	u.sees("dispatch logs gone", 0, "resuming from "+u.Path("out/checkpoint-30"))
+}
