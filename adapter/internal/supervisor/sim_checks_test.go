@@ -203,10 +203,11 @@ func (s *sim) standbyFailed(j *simJob) bool {
 	if claimed := s.store.records[j.turn.Next()]; claimed != nil && claimed.Version == 0 {
 		return slices.ContainsFunc(s.jobs, func(next *simJob) bool { return next != j && len(next.causes) > 0 })
 	}
-	i := slices.IndexFunc(s.jobs, func(next *simJob) bool { return next.turn == j.turn.Next() })
-	if i < 0 {
+	// A standby may have been replaced.
+	standbys := slices.DeleteFunc(slices.Clone(s.jobs), func(next *simJob) bool { return next.turn != j.turn.Next() })
+	if len(standbys) == 0 {
 		standby := s.store.records[j.turn].Standby
 		return standby != nil && standby.Error != ""
 	}
-	return len(s.jobs[i].causes) > 0
+	return slices.ContainsFunc(standbys, func(next *simJob) bool { return len(next.causes) > 0 })
 }

@@ -42,6 +42,7 @@ var steeringFaults = []fault{
 		if j.s.steering.paused.IsZero() {
 			j.s.steering.paused = time.Now()
 		}
+		j.causes = append(j.causes, record.Paused)
 		j.nudge()
 	}},
 }

@@ -183,7 +183,13 @@ func (l *Look) check(home record.Home, held *claim, run string, key record.Key) 
 		return nil
 	}
 	unit, err := l.unit(home, held)
+	if err == nil && unit != nil {
+		err = unit.Damage
+	}
 	switch {
+	case err != nil && !errors.Is(err, slurm.ErrUnreachable):
+		return fmt.Errorf("cannot tell whether %s still uses the checkpoint root %s: %w; if none of its jobs is in the queue, move %s away",
+			held.Run, held.Root, err, home.Path("runs", held.Run))
 	case err != nil:
 		return fmt.Errorf("cannot tell whether %s still uses the checkpoint root %s: %w", held.Run, held.Root, err)
 	case unit == nil, unit.Done, held.Run == run && unit.State == status.Pending && len(unit.Attempts) == 0:

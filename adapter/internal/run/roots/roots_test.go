@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -165,5 +166,14 @@ func TestOf(t *testing.T) {
 	}
 	if config, err := Of(&plan.Work{}, placeholder.Values{}, "/work"); config != nil || err != nil {
 		t.Errorf("without checkpoints: %+v, %v", config, err)
+	}
+}
+
+func TestADamagedHolderIsNamedWithAWayOut(t *testing.T) {
+	home := newHome(t, "true")
+	holder, root := queued(t, home, "a"), t.TempDir()
+	must(t, take(t, holder, root), os.WriteFile(filepath.Join(holder.Dir, "run.json"), []byte("{"), 0o600))
+	if err := take(t, queued(t, home, "b"), root); err == nil || !strings.Contains(err.Error(), "move "+holder.Dir+" away") {
+		t.Errorf("got %v", err)
 	}
 }
