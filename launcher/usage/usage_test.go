@@ -52,7 +52,7 @@ func TestCensus(t *testing.T) {
 		pid, parent, own, children, pages int
 		environment                       string
 	}
-	c := &census{Processes: Processes{ancestor: 10, entry: "ID=a"}}
+	c := &census{Processes: Processes{ancestor: 10, entries: []string{"ID=a"}}}
 	for _, step := range []struct {
 		name         string
 		rows         []row
