@@ -212,7 +212,6 @@ os.waitpid(os.fork() or os._exit(0), 0)
 	// The job has path, and a script then puts more after it.
 	for _, c := range []struct{ python, path, more, says string }{
 		{interpreter(), "", "", "[]"},
-		{interpreter(), "", ":/src", "launcher/stacks', '/src'"},
 		{interpreter(), own, ":/src", "the user has customized sitecustomize"},
 		{interpreter(), broken, "", "no_such_module"},
 		{venv + "/bin/python", "", "", "the environment has customized"},
@@ -225,5 +224,21 @@ os.waitpid(os.fork() or os._exit(0), 0)
 		if with != without || !strings.Contains(with, c.says) {
 			t.Errorf("with the hook:\n%swithout it:\n%sboth should have %q", with, without, c.says)
 		}
+	}
+	// The script may have relied on the empty entry that it makes without the hook.
+	if got := run(interpreter(), Path(hookDir(t), "")+":/src"); !strings.Contains(got, "['', '/src',") || !strings.Contains(got, "launcher/stacks']") {
+		t.Errorf("the present folder is not last on the path: %s", got)
+	}
+}
+
+// gevent puts a function that starts no thread in the place of this one.
+func TestAForkSurvivesAReplacedThreadStart(t *testing.T) {
+	t.Parallel()
+	cmd := exec.Command(interpreter(), "-c", `import _thread, os
+_thread.start_new_thread = lambda *_: os._exit(3)
+print(os.waitpid(os.fork() or os._exit(0), 0)[1])`)
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+hookDir(t))
+	if out, err := cmd.CombinedOutput(); err != nil || string(out) != "0\n" {
+		t.Errorf("%v: %s", err, out)
 	}
 }

@@ -70,3 +70,17 @@ func Megabytes(size string) string {
 	}
 	return strconv.FormatInt(int64(value*scale), 10)
 }
+
+// TermOf returns the value of one of sbatch's options as it stands in Terms.
+func TermOf(name, value string) string {
+	switch name {
+	case "time":
+		if limit, _ := plan.SlurmTime(value); limit > 0 {
+			return minutes(limit + 30*time.Second - time.Nanosecond) // Slurm rounds up
+		}
+		return ""
+	case "mem", "mem-per-cpu":
+		return Megabytes(value)
+	}
+	return value
+}

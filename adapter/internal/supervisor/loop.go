@@ -245,6 +245,10 @@ func (l *loop) setUp() phase {
 		if l.consult(); l.isEnding() {
 			return deciding
 		}
+		if l.steering.restartIsDue() {
+			l.steering.restarted = true
+			return reloading
+		}
 		if l.steering.restarted {
 			l.logf("%s; holding the allocation for %s, for another 'dispatch restart'", failure.Message, recovery.HoldTime)
 			if l.holdForRestart() {
@@ -257,7 +261,10 @@ func (l *loop) setUp() phase {
 			return deciding
 		}
 		l.logf("%s; it passed before, so it is tried again in %s (recovery.outageWait)", failure.Message, delay.Round(time.Second))
-		if !l.pause(delay) {
+		if l.awaitRestart(delay) {
+			l.steering.restarted = true
+			return reloading
+		} else if l.isEnding() {
 			return deciding
 		}
 	}
@@ -277,7 +284,7 @@ func (l *loop) startAttempt() phase {
 	ctx, description := a.ctx, a.Attempt
 	command := callWorld(l, func(w *world) task.Task { return w.nodes.Open(ctx, description) })
 	a.task, l.attempt = command, a
-	if l.isEnding() {
+	if a.restarting = l.steering.restartIsDue(); a.restarting || l.isEnding() {
 		a.kill()
 	}
 	l.background(func(*world) event.Event { return event.CommandExited{Exit: command.Run()} })
@@ -353,7 +360,7 @@ func (l *loop) decide() phase {
 		return deciding
 	}
 	if l.decision.Delay > 0 {
-		l.awaitWithin(l.decision.Delay, func() bool { return l.isEnding() || l.steering.restartIsDue() })
+		l.awaitRestart(l.decision.Delay)
 		l.consult()
 	}
 	l.awaitController()

@@ -51,7 +51,9 @@ type news struct {
 // inform gives the loop its audience.
 func (l *loop) inform(a audience, mail notify.UnitMail) {
 	l.news = news{audience: a, mail: mail, mailType: notify.NoMail}
-	if l.job.Turn.Number == 1 && l.backupFor == "" {
+	if l.job.Restarts > 0 {
+		l.news.mailType = "" // whatever the start before has left
+	} else if l.job.Turn.Number == 1 && l.backupFor == "" {
 		l.news.mailType = mail.Queued
 	}
 }
@@ -91,7 +93,7 @@ func (l *loop) tendNews() {
 		if l.isLastJob() {
 			l.setMail(n.mail.Last)
 		} else {
-			l.setMail(notify.NoMail)
+			l.setMail(cmp.Or(n.mail.Warnings, notify.NoMail))
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (u unit) settings(ctx context.Context, changes record.Changes, have int) (*
 	stage := run.Stage(u.key.Stage)
 	work.Recovery = work.Recovery.WithBudgets(stage.Recovery)
 	_, rigid := queue.Amendments(u.stage().Options, stage.Options)
-	return &settings{run: run, work: work, rigid: rigid}, nil
+	return &settings{run: run, work: work, rigid: rigid, reshaped: queue.Reshaped(u.stage().Options, stage.Options)}, nil
 }
 
 func (r *realDisk) Settings(ctx context.Context, have int) (*settings, error) {

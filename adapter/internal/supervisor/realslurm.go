@@ -48,7 +48,9 @@ func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 	}
 	job, err := r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
 	cancelled := recovery.OwnReason(job) == record.Cancelled && !recovery.Requeued(r.restarts, job)
-	if cancelled && r.prologMayHaveFailed() {
+	if recovery.Requeued(r.restarts, job) && job.State == "CANCELLED" && r.round.Site.Prolog.OnNodes {
+		(&slurm.PrologInquiry{}).Examine(ctx, job)
+	} else if cancelled && r.prologMayHaveFailed() {
 		job.Nodes = strings.Join(r.nodes, ",") // Slurm lists only the nodes on which the job has yet to end
 		(&slurm.PrologInquiry{}).Examine(ctx, job)
 	} else if recovery.OwnReason(job) == record.TimeLimit {

@@ -16,14 +16,16 @@ func (l *loop) setUpOnce() *record.Ending {
 	if failure := callWorld(l, func(w *world) *record.Ending { return w.nodes.SetUp(ctx) }); failure != nil {
 		return failure
 	}
+	// When setup runs again for a restart, the job may have lost nodes.
+	nodes := recovery.GoodNodes(&l.job)
 	for began := time.Now(); ; l.awaitController() {
-		failure := callWorld(l, func(w *world) *workspace.NodeFailure { return w.nodes.SetUpNodes(ctx) })
+		failure := callWorld(l, func(w *world) *workspace.NodeFailure { return w.nodes.SetUpNodes(ctx, nodes) })
 		if failure == nil || l.doWithout(failure) {
 			return nil
 		}
-		if len(l.lost) > 0 {
-			lost := recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(l.lost, ", "))
-			lost.BadNodes = l.lost
+		if gone := slices.DeleteFunc(slices.Clone(l.lost), func(node string) bool { return !slices.Contains(nodes, node) }); len(gone) > 0 {
+			lost := recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(gone, ", "))
+			lost.BadNodes = gone
 			return lost
 		}
 		// srun cannot start without the controller, and that is no fault of the job's.
@@ -38,10 +40,12 @@ func (l *loop) setUpOnce() *record.Ending {
 func (l *loop) doWithout(failure *workspace.NodeFailure) bool {
 	// Only the launcher can leave the batch node out. Any other command runs there.
 	needsBatchNode := slices.Contains(failure.OnlyOn, l.job.Nodes[0]) && !l.work.OnlyLaunches()
-	if len(failure.OnlyOn) == 0 || len(failure.OnlyOn) > l.work.Recovery.Dispensable(len(l.job.Nodes)) || needsBatchNode || l.isEnding() {
+	without := l.job
+	without.DeadSpares = slices.Concat(l.job.DeadSpares, failure.OnlyOn)
+	if len(failure.OnlyOn) == 0 || recovery.WorkNodes(l.work.Recovery, &without) == nil || needsBatchNode || l.isEnding() {
 		return false
 	}
-	l.job.DeadSpares = failure.OnlyOn
+	l.job.DeadSpares = without.DeadSpares
 	l.warnf("%s; the job goes on without %s", failure.Message, strings.Join(failure.OnlyOn, ", "))
 	return true
 }

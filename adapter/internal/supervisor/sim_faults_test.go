@@ -221,6 +221,8 @@ func (j *simJob) cut(length time.Duration) {
 		if j.offline() {
 			j.terminate("NODE_FAIL", "NodeDown", record.NodeLost)
 			j.finish()
+			// When the node registers again, Slurm kills what it has written off.
+			j.s.byController(length+20*time.Minute, func() { j.killSupervisor(); j.s.checkOver() })
 		}
 	})
 }

@@ -32,7 +32,7 @@ func (n simNodes) SetUp(ctx context.Context) *record.Ending {
 	}
 }
 
-func (n simNodes) SetUpNodes(context.Context) *workspace.NodeFailure {
+func (n simNodes) SetUpNodes(context.Context, []string) *workspace.NodeFailure {
 	if n.request("nodeSetup", func() {}) != nil {
 		return &workspace.NodeFailure{Ending: record.NewEnding(record.SetupFailed, 1, "srun could not reach the controller"), RetryFor: 10 * time.Minute}
 	}

@@ -83,7 +83,9 @@ func (d simDisk) Settings(_ context.Context, have int) (changed *settings, err e
 	return changed, nil
 }
 
-func (simNodes) Switch(*record.Run, *plan.Work) {}
+func (simNodes) EndServices(context.Context) {}
+
+func (simNodes) Switch(context.Context, *record.Run, *plan.Work) {}
 
 func (m simSlurm) AmendStandby(_ context.Context, id string, from int) (amended event.StandbyAmended) {
 	amended.Err = m.request("amend", func() {
@@ -172,5 +174,14 @@ func TestAJobKeepsToItsShareOfTheSitesRequests(t *testing.T) {
 	// One question comes at the start, one at the end, and one before the standby is cancelled.
 	if asked := s.jobs[0].questions - 3; asked > 5 || len(s.jobs) != 2 {
 		t.Errorf("it asked %d times in 50 minutes:\n%s", asked, s.story())
+	}
+}
+
+func TestARestartIsServedWheneverItComes(t *testing.T) {
+	for seconds := 1.0; seconds < 6; seconds += 0.01 {
+		s := scripted(t, withLauncher, at(seconds, "dispatch restart", 0))
+		if job := s.store.jobs()[0]; len(job.Served) != 1 || job.Final.Reason != record.Succeeded {
+			t.Fatal(s.story())
+		}
 	}
 }

@@ -31,8 +31,8 @@ func (s *steering) restartIsDue() bool { return len(s.restarts) > 0 }
 type settings struct {
 	run  *record.Run
 	work *plan.Work
-	// rigid names the options in which this job's allocation is not what work needs.
-	rigid []string
+	// rigid names the options that only a new job can have, and reshaped those of them without which work cannot run.
+	rigid, reshaped []string
 }
 
 // steered takes from a look at the disk whether the unit has been paused or changed.
@@ -95,6 +95,7 @@ func (l *loop) reload() phase {
 	if s.restarts = nil; len(l.job.Attempts) > 0 {
 		l.lastAttempt().Restarted = true
 	}
+	l.do(func(w *world) { w.nodes.EndServices(w.ctx) })
 	var changed *settings
 	have := s.workFrom
 	err := l.retry(record.CachePatience, func() (err error) {
@@ -110,7 +111,7 @@ func (l *loop) reload() phase {
 	default:
 		l.logf("change %d of %s applies from here on", changed.run.Change(), l.runID)
 		l.setWork(changed.work)
-		l.do(func(w *world) { w.nodes.Switch(changed.run, changed.work) })
+		l.do(func(w *world) { w.nodes.Switch(w.ctx, changed.run, changed.work) })
 		s.workFrom, s.restarted = changed.run.Change(), true
 	}
 	if s.restarted {
@@ -121,7 +122,7 @@ func (l *loop) reload() phase {
 
 // canTake reports whether the job's nodes, and the watchers on them, fit other settings.
 func (l *loop) canTake(changed *settings) bool {
-	return len(changed.rigid) == 0 && changed.work.OnlyLaunches() == l.work.OnlyLaunches() &&
+	return len(changed.reshaped) == 0 && changed.work.OnlyLaunches() == l.work.OnlyLaunches() &&
 		changed.work.Recovery.SpareNodes == l.work.Recovery.SpareNodes
 }
 
@@ -129,8 +130,13 @@ func (l *loop) canTake(changed *settings) bool {
 func (l *loop) holdForRestart() bool {
 	l.job.Phase = "holding"
 	l.save()
-	l.awaitWithin(recovery.HoldTime, func() bool { return l.steering.restartIsDue() || l.isEnding() })
-	l.job.Phase = "running"
+	defer func() { l.job.Phase = "running" }()
+	return l.awaitRestart(recovery.HoldTime)
+}
+
+// awaitRestart is pause, but also ends when a restart comes, and reports whether one has.
+func (l *loop) awaitRestart(d time.Duration) bool {
+	l.awaitWithin(d, func() bool { return l.steering.restartIsDue() || l.isEnding() })
 	return l.steering.restartIsDue() && !l.isEnding()
 }
 

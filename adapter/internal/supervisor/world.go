@@ -124,8 +124,9 @@ type disk interface {
 type nodes interface {
 	Occupy(ctx context.Context, jobEnding <-chan struct{})
 	SetUp(ctx context.Context) *record.Ending
-	SetUpNodes(ctx context.Context) *workspace.NodeFailure
-	Switch(run *record.Run, work *plan.Work)
+	SetUpNodes(ctx context.Context, nodes []string) *workspace.NodeFailure
+	EndServices(ctx context.Context)
+	Switch(ctx context.Context, run *record.Run, work *plan.Work)
 	Open(ctx context.Context, attempt task.Attempt) task.Task
 	Teardown(ctx context.Context, cause record.Ending, forGood bool) func()
 	ReturnOutputs(ctx context.Context)

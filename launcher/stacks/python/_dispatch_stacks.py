@@ -9,6 +9,7 @@ import _thread
 import faulthandler
 import os
 import sys
+from _thread import allocate_lock, start_new_thread  # before gevent can replace them
 
 ASK, FORCE = 59, 58  # real-time signals, as in ask_linux.go
 
@@ -33,12 +34,12 @@ def start() -> None:
     os.set_blocking(pipe, False)
     inode = os.fstat(pipe).st_ino
     faulthandler.register(FORCE, pipe, all_threads=True)
-    started = _thread.allocate_lock()
+    started = allocate_lock()
     started.acquire()
     # The thread inherits this mask, and so never takes a signal that is meant for the program.
     mask = _signal.pthread_sigmask(_signal.SIG_SETMASK, [n for n in range(1, 65) if n not in (32, 33, FORCE)])
     try:
-        _thread.start_new_thread(serve, (started,))
+        start_new_thread(serve, (started,))
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
     started.acquire(timeout=5)

@@ -12,10 +12,11 @@ except Exception:
     pass  # the program matters more than its stacks
 
 # "/." says that the job had no PYTHONPATH. A script's PYTHONPATH=$PYTHONPATH:src would then have made an empty entry,
-# which is the present folder, and many programs import from there without knowing why they can.
+# which is the present folder, and many programs import from there without knowing why they can. Other ways of adding
+# to the variable make no such entry, so the folder comes last, where it hides nothing.
 entries = os.environ.get("PYTHONPATH", "").split(":")
 if len(entries) > 1 and here + "/." in entries and here in sys.path and os.getcwd() not in sys.path:
-    sys.path[sys.path.index(here)] = os.getcwd()
+    sys.path.append(os.getcwd())
 
 # Leave the path as it would have been, and run the sitecustomize that this one hides. If there is none, site
 # expects the ImportError. Python 2 empties a module that nothing refers to.

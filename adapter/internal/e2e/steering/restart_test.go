@@ -39,22 +39,34 @@ func restart(s scene) {
 // The program finds its own state, in a folder that only the first snapshot has.
 func restartWithSnapshot(s scene) {
 	program := func(version string) {
-		s.WriteFile("project/p.sh", `mkdir -p state; echo `+version+` >>state/log; echo $(<state/log) >>~/notes
+		s.WriteFile("project/p.sh", `mkdir -p state; [[ -e state/log ]] && rm state/lock || touch state/lock
+echo `+version+` >>state/log; echo $(<state/log) >>~/notes
 until [[ -e ~/go ]]; do sleep 0.05; done`)
 	}
 	program("one")
 	run := s.submit(`{workdir: project, snapshot: true, signal: {name: TERM, grace: 1s}, stages: [{name: train, command: [bash, p.sh]}, {name: eval, needs: [train], command: 'cp state/log evaluated'}]}`)
 	s.WaitForText("notes", "one\n")
 	program("two")
-	s.dispatch(0, "taking a snapshot", "restart", run, "--stage", "train")
+	s.dispatch(0, "taking a snapshot", "restart", run)
 	program("three")
 	s.WaitForText("notes", "one two\n")
 	s.WriteFile("go", "")
 	s.dispatch(0, "", "wait", run)
 	s.same("workdir's outputs", "one\ntwo\none\ntwo\n", s.ReadFile("project/state/log")+s.ReadFile("project/evaluated"))
-	s.dispatch(0, "restart, for stage train, with a new snapshot", "status", run)
+	s.same("the new snapshot's state", "log", s.MustRun("bash", "-c", "find .dispatch/runs/*/code-* -path '*/state/*' -printf '%f\\n'"))
+	s.dispatch(0, "restart, with a new snapshot", "status", run)
 	s.same("a warning", false, strings.Contains(s.output(run), "warning"))
 	s.AssertClean()
 	s.MustRun("dispatch", "clean", run)
 	s.same("the run's folder exists", false, s.Exists(".dispatch/runs/"+run))
+}
+
+// Teardown belongs to the setup that has passed, and not to one that a restart has brought and that has failed.
+func restartWithFailingSetup(s scene) {
+	run := s.submit(`{setup: CACHE=kept, teardown: 'echo "teardown of $CACHE" >>notes', command: 'echo started >notes; exec sleep 999'}`)
+	s.WaitForText("notes", "started")
+	s.dispatch(0, "", "restart", run, "--set", "setup=exit 3")
+	s.WaitForText(".dispatch/runs/"+run+"/output.log", "holding the allocation")
+	s.dispatch(0, "", "pause", run)
+	s.WaitForText("notes", "teardown of kept")
 }

@@ -22,6 +22,7 @@ var stories = []story{
 	{"retry of one point", retryOnePoint},
 	{"restart", restart},
 	{"restart with a snapshot", restartWithSnapshot},
+	{"restart with a setup that fails", restartWithFailingSetup},
 	{"pause and resume", pauseAndResume},
 	{"pause of a sweep, and cancel", pauseSweep},
 }

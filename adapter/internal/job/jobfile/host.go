@@ -1,7 +1,6 @@
 package jobfile
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -50,6 +49,8 @@ func (p profileFile) setting(name, key string) string {
 	return textOf(cmp.Or(p.root.Get("profiles", name, key), p.root.Get(key)))
 }
 
+var hostKey = pattern(`(^|[\s{,])host:`)
+
 // FindTarget returns where a command with the profile called name runs. If host is set, it overrides the profile's.
 // A profile's settings go to no host but its own.
 func FindTarget(host *string, name string) (Target, error) {
@@ -59,7 +60,7 @@ func FindTarget(host *string, name string) (Target, error) {
 	if host != nil {
 		t.Host = *host
 	}
-	if damaged := p.root == nil && !onlyComments(data) && bytes.Contains(data, []byte("host:")); damaged && (host == nil || *host != "") {
+	if damaged := p.root == nil && !onlyComments(data) && hostKey().Match(data); damaged && (host == nil || *host != "") {
 		return t, checkProfile("")
 	}
 	if name == "" && p.setting(own, "host") != t.Host {

@@ -120,7 +120,7 @@ func (s *stageLoader) loadEnv() {
 		case !identifier().MatchString(pair.Key):
 			s.report.Errorf(pair.At, "%q cannot name an environment variable; use letters, digits and _, with no digit first", pair.Key)
 		case strings.HasPrefix(pair.Key, "DISPATCH_"):
-			s.report.Errorf(pair.At, "%s starts with DISPATCH_, which is kept for dispatch's own variables; rename it", pair.Key)
+			s.report.Errorf(pair.At, "%s starts with DISPATCH_, which is kept for dispatch's own variables; rename it, or export it in setup if it is a setting of dispatch's", pair.Key)
 		}
 		s.work.Env = append(s.work.Env, plan.Variable{Name: pair.Key, Value: pair.Value})
 	}

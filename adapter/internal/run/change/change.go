@@ -106,7 +106,7 @@ func groups(run *record.Run, changes record.Changes, keys []record.Key) (all []*
 }
 
 func (d *draft) prepare(ctx context.Context, earlier record.Changes, keys []record.Key) error {
-	d.change = record.Change{Number: earlier.Latest() + 1, Time: time.Now(), Command: d.wish.Command, Part: d.wish.Part, Sets: record.Shown(d.wish.Sets)}
+	d.change = record.Change{Number: earlier.Latest() + 1, Time: time.Now(), Command: d.wish.Command, Part: d.wish.Part}
 	d.scripts = map[string][]byte{}
 	for _, g := range groups(d.run, earlier, keys) {
 		if err := d.add(ctx, g); err != nil {
@@ -130,6 +130,7 @@ func (d *draft) add(ctx context.Context, g *group) error {
 	if fixed := fixedPart(old, job); fixed != "" {
 		return exit.Usagef("%s cannot change once a run is submitted; submit the job file again", fixed)
 	}
+	d.change.Sets = record.Shown(d.wish.Sets, job.Notify)
 	newNotify, err := d.changeNotify(old, job)
 	if err != nil {
 		return err

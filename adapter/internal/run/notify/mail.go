@@ -30,6 +30,8 @@ type UnitMail struct {
 	Queued string
 	// Last is for a job that has no successor, so that Slurm reports its death even if nothing else is left to.
 	Last string
+	// Warnings is for a job that has a successor. It holds the types that tell of no end, or is "".
+	Warnings string
 	// Ends is for the job that ends the unit. An outcome that is missing is not mailed.
 	Ends map[Event]string
 }
@@ -44,6 +46,9 @@ func MailFor(run *record.Run, stage *record.Stage, s *Settings) UnitMail {
 		return UnitMail{} // each point is one job, so Slurm's own summary of the array is true
 	case asked.types != "":
 		mail := UnitMail{User: asked.user, Queued: asked.types, Last: asked.types, Ends: map[Event]string{}}
+		mail.Warnings = strings.Join(slices.DeleteFunc(strings.Split(asked.types, ","), func(kind string) bool {
+			return !strings.HasPrefix(strings.ToUpper(kind), "TIME_LIMIT_")
+		}), ",")
 		for _, outcome := range []Event{Succeeded, Failed, Cancelled} {
 			if asked.wants(outcome) {
 				mail.Ends[outcome] = asked.types

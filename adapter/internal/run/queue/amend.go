@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"strings"
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -38,4 +39,12 @@ func Amendments(from, to plan.Options) (settings, rigid []string) {
 		}
 	}
 	return settings, rigid
+}
+
+// Reshaped names the options that differ in what work is fitted to: the nodes, and the tasks, CPUs and GPUs on them.
+func Reshaped(from, to plan.Options) []string {
+	_, rigid := Amendments(from, to)
+	return slices.DeleteFunc(rigid, func(name string) bool {
+		return !slices.ContainsFunc([]string{"--nodes", "--ntasks", "--cpus-per-", "--gpus", "--gres"}, func(start string) bool { return strings.HasPrefix(name, start) })
+	})
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -43,12 +44,14 @@ func Compare(terms []record.Term, options plan.Options, actual slurm.Terms) []re
 		asked, _ := options.Get(term.Name)
 		now := actual[term.Name]
 		switch {
-		case asked != term.Asked: // dispatch update has come since, and outranks it
-			*term = record.Term{Name: term.Name, Asked: asked, Given: now}
-			if term.Name == "partition" && asked != "" {
-				term.Given = asked
-			}
-		case now == "" || slices.Contains(strings.Split(term.Given, ","), now):
+		case asked != term.Asked && (now == term.Given || asked == ""): // dispatch update has not reached this job
+			*term = record.Term{Name: term.Name, Asked: asked, Given: cmp.Or(slurm.TermOf(term.Name, asked), now)}
+			continue
+		case asked != term.Asked: // it outranks what has carried over so far
+			*term = record.Term{Name: term.Name, Asked: asked, Given: slurm.TermOf(term.Name, asked)}
+		}
+		switch {
+		case now == "" || term.Given == "" || term.Given == "0" || slices.Contains(strings.Split(term.Given, ","), now):
 		case term.Name == "time" && flexibleTime: // Slurm has chosen it
 		case term.Name != "partition" && asked == "" && severalPartitions: // each has defaults of its own
 		default:

@@ -32,7 +32,8 @@ func TestWhatCarriesOver(t *testing.T) {
 		{"one of several partitions", "partition=a,b", "partition=a,b time=60", "partition=a,b", "partition=b time=120", ""},
 		{"another partition", "partition=a,b", "partition=a,b", "partition=a,b", "partition=c", "partition=c"},
 		{"a shorter limit that Slurm chose", "time=60 time-min=10", "time=60", "time=60 time-min=10", "time=15", ""},
-		{"dispatch update outranks it", "time=60", "time=60", "time=120", "time=90", ""},
+		{"dispatch update", "time=60", "time=60", "time=2:00:00", "time=120", ""},
+		{"scontrol update after it", "time=60", "time=60", "time=2:00:00", "time=180", "time=180"},
 		{"a term that is not known", "", "account=a", "", "", ""},
 		{"a default in another form", "mem-per-gpu=1G", "mem=100", "mem-per-gpu=1G", "mem=200", ""},
 	} {
@@ -60,5 +61,13 @@ func TestAmendments(t *testing.T) {
 		if got := fmt.Sprint(Amendments(optionsOf(c.from), optionsOf(c.to))); got != c.want {
 			t.Errorf("from %q to %q: got %s, not %s", c.from, c.to, got, c.want)
 		}
+	}
+}
+
+func TestAJobsOwnPathsDoNotReachOneThatItSubmits(t *testing.T) {
+	t.Setenv("DISPATCH_RUN_DIR", "/run")
+	got := outsideJob([]string{"PATH=/run/units/a/bin:/bin", "PYTHONPATH=/run/units/a/python/.", "TORCH_FR_DUMP_TEMP_FILE=/run/units/a/fr", "A=/run/units/a"})
+	if want := "[PATH=/bin A=/run/units/a]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, not %s", got, want)
 	}
 }

@@ -188,12 +188,18 @@ func outsideJob(env []string) []string {
 	}
 	env = slices.Clone(env)
 	if run := os.Getenv("DISPATCH_RUN_DIR"); run != "" {
-		// An attempt's own srun, which leaves out its spare nodes, is in the run's folder.
+		// An attempt's own srun, the hook for stacks and the Flight Recorder's dumps are in the run's folder.
+		ours := func(path string) bool { return strings.HasPrefix(path, run+"/units/") }
 		for i, entry := range env {
-			if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-				dirs := slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool { return strings.HasPrefix(dir, run+"/units/") })
-				env[i] = "PATH=" + strings.Join(dirs, ":")
+			name, value, _ := strings.Cut(entry, "=")
+			paths := filepath.SplitList(value)
+			if !slices.Contains([]string{"PATH", "PYTHONPATH", "TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}, name) || !slices.ContainsFunc(paths, ours) {
+				continue
 			}
+			if paths = slices.DeleteFunc(paths, ours); len(paths) == 0 {
+				set = append(set, name)
+			}
+			env[i] = name + "=" + strings.Join(paths, ":")
 		}
 	}
 	return slices.DeleteFunc(env, func(entry string) bool {

@@ -195,11 +195,16 @@ func (r *Run) Source() (plan.Source, error) {
 	return stored.Source, err
 }
 
-// Shown returns --set values fit for a terminal or a script. A hook's URL is a secret.
-func Shown(sets []string) (shown []string) {
+// Shown returns --set values fit for a terminal or a script. A hook's URL is a secret, and may stand in its command or
+// in a var that it uses. hook may be nil.
+func Shown(sets []string, hook *plan.Notify) (shown []string) {
 	for _, set := range sets {
 		path, value, _ := strings.Cut(set, "=")
-		if strings.HasSuffix(path, "notify.url") || strings.Contains(set, "notify") && strings.Contains(value, "url") {
+		secret := strings.HasPrefix(path, "notify") && path != "notify.events" && path != "notify.mail" && value != "null"
+		for name := range cmp.Or(hook, &plan.Notify{}).Vars {
+			secret = secret || path == "vars" || path == "vars."+name
+		}
+		if secret {
 			set = path + "=(hidden)"
 		}
 		shown = append(shown, set)

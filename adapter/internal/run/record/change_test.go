@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"dispatch-slurm/adapter/internal/job/jobfile"
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 )
 
@@ -35,8 +36,9 @@ func TestASteeredRunOpens(t *testing.T) {
 }
 
 func TestAHooksURLIsNotShown(t *testing.T) {
-	got := record.Shown([]string{"notify.url=https://secret", "notify={url: 'https://secret'}", "vars.url=plain"})
-	if want := []string{"notify.url=(hidden)", "notify=(hidden)", "vars.url=plain"}; !slices.Equal(got, want) {
+	got := record.Shown([]string{"notify.url=https://secret", "notify={url: 'https://secret'}", "vars.url=plain", "vars.hook=secret"},
+		&plan.Notify{Vars: map[string]string{"hook": "secret"}})
+	if want := []string{"notify.url=(hidden)", "notify=(hidden)", "vars.url=plain", "vars.hook=(hidden)"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -64,7 +64,7 @@ func OnSlurm(own OwnJob, answer Answer, now time.Time) (*record.Ending, *StopOrd
 		ending = answer.Prolog
 	}
 	requeued := Requeued(own.Restarts, job)
-	if requeued && job.State != "CANCELLED" {
+	if requeued && (job.State != "CANCELLED" || job.FailedProlog != nil) { // a later start's Prolog is no cancel
 		ending = requeueEnding(job, now)
 	}
 	switch {

@@ -295,8 +295,7 @@ func BadNodes(jobs ...record.Job) []string {
 // WorkNodes returns the nodes for the job's next attempt, or nil if too few good ones are left. A batch
 // node with a faulty GPU is left out of the work, and goes on supervising.
 func WorkNodes(policy plan.Recovery, job *record.Job) []string {
-	bad := append(BadNodes(record.Job{Attempts: job.Attempts}), job.DeadSpares...)
-	good := slices.DeleteFunc(slices.Clone(job.Nodes), func(node string) bool { return slices.Contains(bad, node) })
+	good := GoodNodes(job)
 	needed := max(len(job.Nodes)-policy.Dispensable(len(job.Nodes)), 1)
 	if len(good) < needed {
 		return nil
@@ -304,6 +303,12 @@ func WorkNodes(policy plan.Recovery, job *record.Job) []string {
 		return good
 	}
 	return good[:needed]
+}
+
+// GoodNodes returns those of the job's nodes that have not failed it.
+func GoodNodes(job *record.Job) []string {
+	bad := append(BadNodes(record.Job{Attempts: job.Attempts}), job.DeadSpares...)
+	return slices.DeleteFunc(slices.Clone(job.Nodes), func(node string) bool { return slices.Contains(bad, node) })
 }
 
 func count(n int, noun string) string {

@@ -56,12 +56,21 @@ func (c *Copy) inherit(other *Copy, path string, e fs.DirEntry) error {
 			return cmp.Or(err, os.MkdirAll(filepath.Dir(target), 0o777), os.Symlink(link, target))
 		}
 	case !e.Type().IsRegular() || other.Files[name] == stampOf(theirs):
+	case exists(c.inherited(name, theirs)): // the job may have removed it since
 	case missing != nil || ours.Mode().IsRegular() && theirs.ModTime().After(ours.ModTime()):
 		draft := draftBeside(target)
 		defer os.Remove(draft)
-		return cmp.Or(os.MkdirAll(filepath.Dir(target), 0o777), os.Link(path, draft), os.Rename(draft, target))
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(target), 0o777), os.Link(path, draft), os.Rename(draft, target)); err != nil {
+			return err
+		}
+		return cmp.Or(os.MkdirAll(c.receipts(), 0o700), os.WriteFile(c.inherited(name, theirs), nil, 0o600))
 	}
 	return nil
+}
+
+// inherited names the empty file that says that the copy has been given a version of a file.
+func (c *Copy) inherited(name string, info fs.FileInfo) string {
+	return c.version(name, info) + ".inherited"
 }
 
 // Revision tells one state of a folder's tracked files from another: its commit, and a sum of the changes since, or ""

@@ -36,7 +36,7 @@ func (c Command) Update(ctx context.Context) error {
 	holding := set(state.Holding())
 	if running := filter(changed, func(unit *status.Unit) bool { return holding[unit.Key()] }); len(running) > 0 {
 		queue.Nudge(ctx, state, running)
-		c.Notef("%s is running: new budgets apply at once, and the rest from its next Slurm job; 'dispatch restart' applies all but resources now", names(state, running))
+		c.Notef("%s is running: new budgets apply at once, and the rest from its next Slurm job; 'dispatch restart' brings new values now, and 'pause' and 'resume' new resources", names(state, running))
 	}
 	if paused := filter(changed, func(unit *status.Unit) bool { return unit.State == status.Paused }); len(paused) > 0 {
 		c.Notef("%s is paused, and gets the new values when it is resumed", names(state, paused))
@@ -65,15 +65,22 @@ func (c Command) Restart(ctx context.Context) error {
 			return nil
 		}
 		started := c.Run.As(changes.UpTo(running[i].Jobs[len(running[i].Jobs)-1].Change), key)
-		if _, rigid := queue.Amendments(started.Stage(key.Stage).Options, options); len(rigid) > 0 {
-			return exit.Usagef("a new %s needs a new allocation, and a restart keeps this one; use 'dispatch pause' and then 'dispatch resume --set ...'", strings.Join(rigid, ", "))
+		if shape := queue.Reshaped(started.Stage(key.Stage).Options, options); len(shape) > 0 {
+			return exit.Usagef("a new %s needs a new allocation, and a restart keeps this one; use 'dispatch pause' and then 'dispatch resume --set ...'", strings.Join(shape, ", "))
 		}
 		return nil
 	}
-	if _, _, err := c.apply(ctx, c.live(state)); err != nil {
+	since, _, err := c.apply(ctx, c.live(state))
+	if err != nil {
 		return err
 	}
-	// A job that has ended meanwhile needs no restart, since the next starts with the new code.
+	// A snapshot takes time. A job that has started meanwhile lacks the change too, and one that has ended needs nothing.
+	if since != nil {
+		state, running = since, filter(since.Holding(), func(unit *status.Unit) bool {
+			job := unit.Jobs[len(unit.Jobs)-1]
+			return c.picks(unit) && isLive(unit) && job.Ending == nil && job.Change < since.Changes.Latest()
+		})
+	}
 	if _, err := queue.Ask(context.WithoutCancel(ctx), state, running, record.Restart); err != nil {
 		return err
 	}
@@ -112,17 +119,24 @@ func (c Command) apply(ctx context.Context, units []*status.Unit) (*status.Run, 
 			rigid = []string{err.Error()}
 		}
 		switch {
-		case unit.State != status.Pending || len(unit.Queued) == 0: // a supervisor replaces its own standby
+		case !isQueued(unit): // a supervisor replaces its own standby
 		case len(rigid) == 0:
 			kept = append(kept, unit)
 		default:
 			stale, causes = append(stale, unit), append(causes, rigid...)
 		}
 	}
+	if len(stale) > 0 { // Slurm also refuses to change a job that has just started
+		wasStale := set(stale)
+		if state, err = c.look(ctx); err != nil {
+			return nil, nil, fmt.Errorf("the change is recorded, but the queued job could not be replaced: %w", err)
+		}
+		stale = filter(state.Units, func(unit *status.Unit) bool { return wasStale[unit.Key()] && isQueued(unit) })
+	}
 	if len(stale) > 0 {
 		c.Notef("%s loses its place in the queue, and gets this shell's environment: %s", names(state, stale), causes[0])
 		// The jobs of later stages wait for those that go.
-		stale = withBehind(state, stale, func(unit *status.Unit) bool { return unit.State == status.Pending && len(unit.Queued) > 0 })
+		stale = withBehind(state, stale, isQueued)
 		if err := c.queueAgain(ctx, state, stale); err != nil {
 			return nil, nil, fmt.Errorf("the change is recorded, but the queued job could not be replaced: %w", err)
 		}
@@ -135,6 +149,8 @@ func (c Command) apply(ctx context.Context, units []*status.Unit) (*status.Run, 
 	}
 	return state, changed, nil
 }
+
+func isQueued(unit *status.Unit) bool { return unit.State == status.Pending && len(unit.Queued) > 0 }
 
 // amend changes those of a unit's jobs that are pending.
 func amend(ctx context.Context, state *status.Run, unit *status.Unit, settings []string) error {

@@ -39,7 +39,7 @@ func newDraft(home record.Home, job *plan.Job) (*draft, error) {
 	}
 	d := &draft{job: job, run: &record.Run{ID: record.RunID(job.Name, job.Sent.Suffix), Name: job.Name, File: job.File, Created: time.Now()}}
 	d.run.Dir, d.run.Project = home.Path("runs", d.run.ID), job.Sent.Project()
-	d.run.Args, d.run.Sets = job.Source.Arguments(), record.Shown(job.Source.Sets)
+	d.run.Args, d.run.Sets = job.Source.Arguments(), record.Shown(job.Source.Sets, job.Notify)
 	for _, stage := range job.Stages {
 		text, err := script.Render(stage)
 		if err != nil {

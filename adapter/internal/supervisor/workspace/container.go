@@ -12,7 +12,7 @@ import (
 
 // prepareContainer finds out how to wrap the user's programs.
 func (w *Workspace) prepareContainer(ctx context.Context) *record.Ending {
-	if w.Work.Container == nil {
+	if w.Wrapping = (container.Wrapping{}); w.Work.Container == nil {
 		return nil
 	}
 	request := container.Request{

@@ -16,7 +16,7 @@ import (
 
 // nodeSetup runs on the spare nodes too, so that they are ready when they are needed. In a job that has spares
 // it runs to its end on every node, and returns those where it failed.
-func (w *Workspace) nodeSetup(ctx context.Context) (failure *record.Ending, failedNodes []string) {
+func (w *Workspace) nodeSetup(ctx context.Context, nodes []string) (failure *record.Ending, failedNodes []string) {
 	if w.Work.NodeSetup == "" {
 		return nil, nil
 	}
@@ -33,7 +33,7 @@ func (w *Workspace) nodeSetup(ctx context.Context) (failure *record.Ending, fail
 	if hasSpares {
 		onFailure = "--kill-on-bad-exit=0"
 	}
-	cmd := allocation.OnEach(ctx, w.Run.Binary, w.Nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--wait=0", onFailure},
+	cmd := allocation.OnEach(ctx, w.Run.Binary, nodes, w.Session.Env, []string{"--job-name=nodeSetup", "--wait=0", onFailure},
 		shell.Argv("nodeSetup", namesFailure+text, w.Work.Args)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = w.Session.Dir, relay.Stdout, relay.Stderr
 	var failed failedTasks

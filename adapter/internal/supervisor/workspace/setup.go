@@ -25,7 +25,7 @@ import (
 func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 	defer func() { w.afterSetUp.Store(new(w.Session)) }()
 	if w.Session.Env != nil {
-		w.Services.Release(ctx)
+		w.EndServices(ctx)
 		w.killAll() // what an earlier try has left behind
 	}
 	if err := w.gatherOutputs(); err != nil {
@@ -37,7 +37,7 @@ func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 	if failure := w.setup(ctx); failure != nil {
 		return failure
 	}
-	w.setUp = true
+	defer func() { w.setUp = new(w.Job) }()
 	if w.Run.Evaluation != nil {
 		if err := evaluate.Check(w.Run); err != nil {
 			return record.NewEnding(record.SetupFailed, exit.Failure, "%v", err)
@@ -64,8 +64,8 @@ type NodeFailure struct {
 }
 
 // SetUpNodes runs nodeSetup, and then finds out how to start the container, whose image nodeSetup may fetch.
-func (w *Workspace) SetUpNodes(ctx context.Context) *NodeFailure {
-	failure, failedNodes := w.nodeSetup(ctx)
+func (w *Workspace) SetUpNodes(ctx context.Context, nodes []string) *NodeFailure {
+	failure, failedNodes := w.nodeSetup(ctx, nodes)
 	if failure == nil || len(failedNodes) > 0 {
 		if unusable := w.prepareContainer(ctx); unusable != nil {
 			failure, failedNodes = cmp.Or(failure, unusable), nil

@@ -12,10 +12,12 @@ import (
 )
 
 // Switch gives the job other work, and perhaps another snapshot, for dispatch restart. SetUp must follow.
-func (w *Workspace) Switch(run *record.Run, work *plan.Work) {
+func (w *Workspace) Switch(ctx context.Context, run *record.Run, work *plan.Work) {
 	moves := run.Snapshot != nil && *run.Snapshot != *w.Run.Snapshot
 	if moves {
 		w.shift.Leave()
+		w.shift = nil
+		w.ReturnOutputs(ctx)
 	}
 	w.Run, w.Work, w.switched = run, work, true
 	w.switchedRun.Store(run)

@@ -30,8 +30,8 @@ type Workspace struct {
 	SubmitEnv []string
 
 	shift *snapshot.Shift
-	// setUp says that setup has run to its end, so that teardown is owed.
-	setUp bool
+	// setUp is the job as it was when setup last ran to its end, or nil. That is what teardown is owed for.
+	setUp *task.Job
 	// switched says that the work is no longer that with which the job began.
 	switched bool
 	// afterSetUp is for Environment, and switchedRun for CurrentRun.
@@ -63,6 +63,7 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 	if attempt.Shrunk {
 		// srun would go on asking for the old amount, and be refused.
 		w.Session = w.Session.Without(slurm.MemoryVariables...)
+		w.setUp = new(w.Job)
 	}
 	w.noteCode(ctx, attempt.Number)
 	return task.Open(ctx, w.Job, attempt, w.Run.AttemptDir(w.Key, attempt.Number))
@@ -72,16 +73,17 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 // It returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
 // forGood says that the unit has ended, and no later job goes on with it.
 func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood bool) func() {
-	if !w.setUp {
+	job := w.setUp
+	if job == nil {
 		return nil
 	}
-	w.Services.Release(ctx)
-	text, err := w.Session.Values(w.Values).Bash(w.Work.Teardown)
+	w.EndServices(ctx)
+	text, err := job.Session.Values(job.Values).Bash(job.Work.Teardown)
 	if err != nil {
 		w.warnf("teardown did not run: %v", err)
 		return nil
 	}
-	session := w.Session.With("DISPATCH_REASON=" + string(cause.Reason))
+	session := job.Session.With("DISPATCH_REASON=" + string(cause.Reason))
 	if forGood {
 		session = session.With("DISPATCH_FINAL=1")
 	} else {
@@ -90,7 +92,7 @@ func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood b
 	if cause.ExitCode != nil {
 		session = session.With("DISPATCH_EXIT_CODE=" + strconv.Itoa(*cause.ExitCode))
 	}
-	script := session.Teardown(ctx, text, w.Work.Args)
+	script := session.Teardown(ctx, text, job.Work.Args)
 	if script == nil {
 		return nil
 	}
@@ -102,6 +104,9 @@ func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood b
 		}
 	}
 }
+
+// EndServices ends the steps that the last attempt has left running.
+func (w *Workspace) EndServices(ctx context.Context) { w.Services.Release(ctx) }
 
 // Vacate kills what the job has left running, and ends the watchers.
 func (w *Workspace) Vacate() {
