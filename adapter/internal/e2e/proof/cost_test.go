@@ -45,7 +45,7 @@ launch:
 		v.MustRun(append([]string{"sbatch", "--partition=scavenge", v.Payload("best.sbatch"), script, "out"}, costArgs...)...)
 	}
 	v.Eventually("training is half way between two saves", func() bool {
-		v.world = liveWorld(v.Cluster, 2)
+		v.world = liveWorld(v.Cluster)
 		return v.world != nil && v.world[0].step > 10 && v.world[0].step%10 == 5
 	})
 	return v
@@ -67,7 +67,7 @@ func (v victim) cost(dealt time.Time) cost {
 	var again []worker
 	v.Eventually("training goes on", func() bool {
 		time.Sleep(200 * time.Millisecond)
-		again = liveWorld(v.Cluster, 2)
+		again = liveWorld(v.Cluster)
 		return again != nil && again[0].started.After(dealt) && again[0].step > 0
 	})
 	all := workers(v.Cluster, 0)

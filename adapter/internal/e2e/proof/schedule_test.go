@@ -11,7 +11,6 @@ import (
 
 // The pace of the training, which the schedule needs in order to leave it steps for every fault.
 const (
-	ranks     = 2 // one on each node
 	stepTime  = 200 * time.Millisecond
 	saveTime  = 800 * time.Millisecond
 	saveEvery = 5

@@ -45,7 +45,7 @@ func (s *storm) run(faults []fault) {
 	s.began, s.away, s.reasons = time.Now(), map[string]repair{}, map[string][]string{}
 	for i, f := range faults {
 		var world []worker
-		if !s.await(func() bool { world = liveWorld(s.c, ranks); return world != nil && s.isDue(f, world[0]) }) {
+		if !s.await(func() bool { world = liveWorld(s.c); return world != nil && s.isDue(f, world[0]) }) {
 			break
 		}
 		s.reasons[world[0].Attempt] = append(s.reasons[world[0].Attempt], f.kind.reasons()...)
@@ -181,7 +181,7 @@ func (s *storm) preemptUnderALimit(first worker) {
 		s.reasons[first.Attempt] = append(s.reasons[first.Attempt], "preempted")
 		ended := first.Attempt
 		if !s.await(func() bool {
-			if world := liveWorld(c, ranks); world != nil {
+			if world := liveWorld(c); world != nil {
 				first = world[0]
 			}
 			return first.Attempt != ended

@@ -15,6 +15,9 @@ import (
 	"dispatch-slurm/testdata/cluster"
 )
 
+// ranks is how many workers train, one on each node.
+const ranks = 2
+
 // worker is what one start of witness.py has written.
 type worker struct {
 	Attempt, Job, Node string
@@ -79,7 +82,7 @@ func (w worker) alive() bool {
 }
 
 // liveWorld returns the newest attempt's workers by rank, or nil unless all of them are alive.
-func liveWorld(c *cluster.Cluster, ranks int) []worker {
+func liveWorld(c *cluster.Cluster) []worker {
 	world := workers(c, ranks)
 	if len(world) < ranks || slices.ContainsFunc(world, func(w worker) bool { return w.Attempt != world[0].Attempt || !w.alive() }) {
 		return nil
