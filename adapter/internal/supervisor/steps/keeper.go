@@ -76,10 +76,6 @@ type service struct {
 	remedy   remedy
 }
 
-func (p *placed) address() string {
-	return nodesVariable(p.Name) + "=" + strings.Join(p.srun.Nodes, ",")
-}
-
 func (p *placed) nodesAmong(nodes []string) []string {
 	return slices.DeleteFunc(slices.Clone(p.srun.Nodes), func(node string) bool { return !slices.Contains(nodes, node) })
 }
@@ -186,57 +182,6 @@ func (r *runner) killServices() {
 			p.kill()
 		}
 	}
-}
-
-// goesOnWithout acts on the failure of a background step, and reports whether the attempt goes on.
-func (r *runner) goesOnWithout(p *process) bool {
-	var readyFor time.Duration
-	if p.ready {
-		readyFor = time.Since(p.readySince)
-	}
-	remedy := remedyFor(p.Step, p.failure.Ending, p.restarts, readyFor, r.FatalExitCodes)
-	// Where its client has just failed, the server's failure is the likely cause, and the next attempt starts it.
-	if remedy.action == restartAlone && r.failed != nil {
-		return false
-	}
-	if p.remedy = remedy; remedy.action == failAttempt {
-		return false
-	}
-	failure := p.account().Ending
-	failure.Time = time.Now()
-	p.role.Failures = slices.Concat(p.role.Failures[max(len(p.role.Failures)+1-keptFailures, 0):], []record.Ending{failure})
-	if p.ready = remedy.action == letGo; p.ready {
-		r.notef("%s; the others go on without it (onFailure: ignore)", failure.Message)
-	} else {
-		r.notef("%s; starting it again alone in %s (restart %d of %d)", failure.Message, remedy.delay, remedy.inARow, p.Restarts)
-	}
-	r.stop(p)
-	return true
-}
-
-// restart starts a step again that has failed and ended.
-func (r *runner) restart(ctx context.Context, old *process) {
-	p := &process{placed: old.placed, argv: old.argv, session: old.session, addresses: old.addresses, role: old.role}
-	p.restarts, p.replaces, old.replaces = old.remedy.inARow, old, nil
-	p.role.Restarts++
-	r.started = slices.DeleteFunc(r.started, func(other *process) bool { return other == old })
-	r.start(ctx, p, func(ctx context.Context) {
-		r.sweep(old)
-		slurm.Pause(ctx, old.remedy.delay)
-	})
-}
-
-// missingServer returns the failed process of a step that has yet to come back, or nil.
-func (r *runner) missingServer() *process {
-	for _, p := range r.started {
-		switch {
-		case p.remedy.action == restartAlone:
-			return p
-		case p.replaces != nil && isNotReady(p):
-			return p.replaces
-		}
-	}
-	return nil
 }
 
 // sweep kills what services have left behind on the attempt's nodes, as a server's engine that holds its GPUs. Only under

@@ -31,19 +31,6 @@ type placed struct {
 	besideShare, whole bool
 }
 
-// pending returns the steps that an attempt has to run: those that have not succeeded, and the
-// background steps before or beside them.
-func pending(groups [][]plan.Step, done []string) [][]plan.Step {
-	var left [][]plan.Step
-	for _, group := range groups {
-		left = append(left, slices.DeleteFunc(slices.Clone(group), func(s plan.Step) bool { return slices.Contains(done, s.Name) }))
-	}
-	for len(left) > 0 && !slices.ContainsFunc(left[len(left)-1], func(s plan.Step) bool { return !s.Background }) {
-		left = left[:len(left)-1]
-	}
-	return slices.DeleteFunc(left, func(group []plan.Step) bool { return len(group) == 0 })
-}
-
 func cpusPerTask(s plan.Step) int { return s.Count("--cpus-per-task", "-c") }
 
 // gpusOn returns the GPUs that a step needs on one of its nodes.

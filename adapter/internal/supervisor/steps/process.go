@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,7 +17,6 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/container"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
-	"dispatch-slurm/launcher/placeholder"
 )
 
 const (
@@ -54,25 +52,52 @@ type process struct {
 	role record.Role
 }
 
-// program returns what each of a step's tasks runs.
-func (a *Attempt) program(step plan.Step, values placeholder.Values) ([]string, error) {
-	args := slices.Concat(a.Args, a.ResumeArgs[step.Name])
-	if len(step.Command.Argv) > 0 {
-		argv, err := values.Argv(step.Command.Argv)
-		return slices.Concat(argv, args), err
+// start runs a step, after the wait that a restart calls for.
+func (r *runner) start(ctx context.Context, p *process, wait func(context.Context)) {
+	r.started = append(r.started, p)
+	if p.IsService() {
+		ctx, p.id = context.WithoutCancel(ctx), r.Keeper.newID(r.getenv("DISPATCH_ATTEMPT"), p.Name)
 	}
-	text, err := values.Bash(step.Command.Bash)
-	return shell.Argv(step.Name, shell.StopTrap(a.Signal)+text, args), err
-}
-
-func (a *Attempt) getenv(name string) string {
-	value, _ := a.Session.Lookup(name)
-	return value
-}
-
-// nodesVariable names the variable that tells every step where one of them runs.
-func nodesVariable(step string) string {
-	return "DISPATCH_STEP_NODES_" + strings.ToUpper(regexp.MustCompile(`\W`).ReplaceAllString(step, "_"))
+	p.ctx, p.kill = context.WithCancel(ctx)
+	// srun exits 0 when its only node dies, and with the highest code when several tasks fail.
+	var first, last *Result
+	p.output = &transcript{noticed: func(notice allocation.Notice) {
+		switch failure := failureIn(notice, p.Tasks()); {
+		case failure == nil || first != nil || plan.Launches(p.Command):
+		case p.Tasks() == 1 && failure.Reason == record.WorkerFailed:
+			last = failure // it may be from an srun of the program's own, and srun's exit code will tell
+		default:
+			first = failure
+			go r.send(event{process: p, result: failure})
+		}
+	}}
+	if p.company {
+		p.output.prefix = "[" + p.Name + "] "
+	}
+	r.openLog(p)
+	p.ready = p.Ready == nil && wait == nil
+	p.readySince, p.role.Start, p.role.End = time.Now(), cmp.Or(p.role.Start, time.Now()), time.Time{}
+	r.recordRole(p)
+	p.waiting.Store(wait != nil)
+	go func() {
+		defer p.kill()
+		if wait != nil {
+			wait(p.ctx)
+			p.waiting.Store(false)
+		}
+		result := r.watchReady(p, wait != nil)
+		if result == nil {
+			result = r.execute(p.ctx, p)
+		}
+		p.output.closeLog()
+		if first != nil {
+			result = first
+		} else if result != nil && last != nil {
+			result = last
+		}
+		ready := result == nil && p.probe != nil && p.probe.await(p.ctx, true, 0) == nil
+		r.events <- event{p, ready, true, result}
+	}()
 }
 
 // execute runs a step to its end. A nil result is exit 0.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -133,5 +134,40 @@ func (p *probe) await(ctx context.Context, wanted bool, patience time.Duration) 
 			}
 			return err
 		}
+	}
+}
+
+// watchReady starts asking whether a step is ready. It fails if the answer could not be trusted.
+func (r *runner) watchReady(p *process, restarted bool) *Result {
+	if p.Ready == nil && restarted {
+		r.send(event{process: p, isReady: true})
+	}
+	if p.Ready == nil {
+		return nil
+	}
+	failure := func(reason record.Reason, code int, format string, args ...any) *Result {
+		return &Result{Ending: record.Ending{Reason: reason, ExitCode: &code, Message: fmt.Sprintf(format, args...)}}
+	}
+	node := p.srun.Nodes[0]
+	if node == os.Getenv("SLURMD_NODENAME") {
+		node = ""
+	}
+	var err error
+	if p.probe, err = newProbe(*p.Ready, p.session, p.session.Values(r.Values), node); err != nil {
+		return failure(record.BadConfig, exit.Usage, "cannot be asked whether it is ready: %v", err)
+	}
+	if p.probe.own && p.probe.await(p.ctx, false, portPatience) != nil {
+		return failure(record.WorkerFailed, 1, "was not started, since another program already answers at %s; use another port, or one for each point of a sweep", p.probe.target)
+	}
+	go r.askUntilReady(p)
+	return nil
+}
+
+func (r *runner) askUntilReady(p *process) {
+	if err := p.probe.await(p.ctx, true, p.Ready.Timeout); err == nil {
+		r.send(event{process: p, isReady: true})
+	} else if p.ctx.Err() == nil {
+		failure := record.NewEnding(record.WorkerFailed, 1, "was not ready after %v (%s: %v)", p.Ready.Timeout, p.probe.target, err)
+		r.send(event{process: p, result: &Result{Ending: *failure}})
 	}
 }

@@ -1,12 +1,14 @@
 package steps
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
 )
 
 const (
@@ -59,28 +61,53 @@ func remedyFor(step plan.Step, failure record.Ending, restarts int, readyFor tim
 	return remedy{action: restartAlone, inARow: restarts + 1, delay: min(time.Second<<min(restarts, 5), longestRestartDelay)}
 }
 
-// addressesFor returns, by step, the variables that say where other steps run. A step that may outlive its attempt
-// learns only of the background steps before and beside it, since it has to start again when one of them moves.
-func addressesFor(groups [][]*placed) map[string][]string {
-	var all, background []string
-	addresses := map[string][]string{}
-	for _, group := range groups {
-		for _, p := range group {
-			if p.Background {
-				background = append(background, p.address())
-			}
-			if p.Background || p.HasOwnShare() {
-				all = append(all, p.address())
-			}
-		}
-		for _, p := range group {
-			addresses[p.Name] = slices.Clip(background)
+// goesOnWithout acts on the failure of a background step, and reports whether the attempt goes on.
+func (r *runner) goesOnWithout(p *process) bool {
+	var readyFor time.Duration
+	if p.ready {
+		readyFor = time.Since(p.readySince)
+	}
+	remedy := remedyFor(p.Step, p.failure.Ending, p.restarts, readyFor, r.FatalExitCodes)
+	// Where its client has just failed, the server's failure is the likely cause, and the next attempt starts it.
+	if remedy.action == restartAlone && r.failed != nil {
+		return false
+	}
+	if p.remedy = remedy; remedy.action == failAttempt {
+		return false
+	}
+	failure := p.account().Ending
+	failure.Time = time.Now()
+	p.role.Failures = slices.Concat(p.role.Failures[max(len(p.role.Failures)+1-keptFailures, 0):], []record.Ending{failure})
+	if p.ready = remedy.action == letGo; p.ready {
+		r.notef("%s; the others go on without it (onFailure: ignore)", failure.Message)
+	} else {
+		r.notef("%s; starting it again alone in %s (restart %d of %d)", failure.Message, remedy.delay, remedy.inARow, p.Restarts)
+	}
+	r.stop(p)
+	return true
+}
+
+// restart starts a step again that has failed and ended.
+func (r *runner) restart(ctx context.Context, old *process) {
+	p := &process{placed: old.placed, argv: old.argv, session: old.session, addresses: old.addresses, role: old.role}
+	p.restarts, p.replaces, old.replaces = old.remedy.inARow, old, nil
+	p.role.Restarts++
+	r.started = slices.DeleteFunc(r.started, func(other *process) bool { return other == old })
+	r.start(ctx, p, func(ctx context.Context) {
+		r.sweep(old)
+		slurm.Pause(ctx, old.remedy.delay)
+	})
+}
+
+// missingServer returns the failed process of a step that has yet to come back, or nil.
+func (r *runner) missingServer() *process {
+	for _, p := range r.started {
+		switch {
+		case p.remedy.action == restartAlone:
+			return p
+		case p.replaces != nil && isNotReady(p):
+			return p.replaces
 		}
 	}
-	for _, p := range slices.Concat(groups...) {
-		if p.OnFailure != plan.RestartOnFailure {
-			addresses[p.Name] = all
-		}
-	}
-	return addresses
+	return nil
 }
