@@ -37,9 +37,6 @@ type Wrapping struct {
 	Fetch []string
 }
 
-// runtime is one kind of container. Its request has no placeholders left.
-type runtime func(request Request, mounts []mount) (Wrapping, error)
-
 type mount struct {
 	outside, inside string
 	readOnly        bool
@@ -65,11 +62,10 @@ func Wrap(request Request) (wrapping Wrapping, err error) {
 	if err != nil {
 		return wrapping, fmt.Errorf("container.mounts: %w", err)
 	}
-	wrap := runtime(apptainer)
 	if request.Runtime == "pyxis" {
-		wrap = pyxis
+		return pyxis(request, mounts)
 	}
-	return wrap(request, mounts)
+	return apptainer(request, mounts)
 }
 
 // mounts lists the job's folders and the user's, outer ones first so that none hides another.

@@ -3,6 +3,7 @@
 package event
 
 import (
+	"fmt"
 	"syscall"
 	"time"
 
@@ -16,6 +17,9 @@ type Event any
 
 // Post hands an event to the loop. Events from one goroutine arrive in order.
 type Post func(Event)
+
+// Warnf posts a [Warned].
+func (post Post) Warnf(format string, args ...any) { post(Warned{Text: fmt.Sprintf(format, args...)}) }
 
 // Returned says that the loop's numbered call has returned.
 type Returned struct{ Call int }

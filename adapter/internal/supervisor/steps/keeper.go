@@ -60,7 +60,7 @@ func (k *Keeper) places(nodes []string) map[string][]string {
 	}
 	places := map[string][]string{}
 	for _, p := range k.kept {
-		if len(p.nodesAmong(nodes)) == len(p.srun.Nodes) {
+		if !p.hasLostNode(nodes) {
 			places[p.Name] = p.srun.Nodes
 		}
 	}
@@ -79,6 +79,9 @@ type service struct {
 func (p *placed) nodesAmong(nodes []string) []string {
 	return slices.DeleteFunc(slices.Clone(p.srun.Nodes), func(node string) bool { return !slices.Contains(nodes, node) })
 }
+
+// hasLostNode reports whether one of the step's nodes is not among those that are left.
+func (p *placed) hasLostNode(left []string) bool { return len(p.nodesAmong(left)) < len(p.srun.Nodes) }
 
 // whyNotKept says why a running step cannot stand for the one that an attempt would start, or returns "".
 func whyNotKept(running, wanted *process) string {
@@ -113,7 +116,7 @@ func (r *runner) takeOver(ctx context.Context, wanted []*process) {
 		}
 		r.notef("stopping step %s, since %s", p.Name, why)
 		// srun would wait for the answer of a dead node. The sweep confirms that the step has ended on the others.
-		if len(p.nodesAmong(r.Nodes)) < len(p.srun.Nodes) && !plan.Launches(p.Command) {
+		if p.hasLostNode(r.Nodes) && !plan.Launches(p.Command) {
 			p.kill()
 			p.ended = true
 		}
@@ -146,7 +149,7 @@ func (r *runner) adopt(p *process) {
 	r.notef("step %s is still running on %s", p.Name, strings.Join(p.srun.Nodes, ","))
 	r.started = append(r.started, p)
 	r.openLog(p)
-	if p.ready && p.Ready != nil && p.Ready.File == "" {
+	if p.ready && p.listens() {
 		p.ready = false
 		go r.askUntilReady(p)
 	}

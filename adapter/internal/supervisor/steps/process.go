@@ -96,7 +96,7 @@ func (r *runner) start(ctx context.Context, p *process, wait func(context.Contex
 			result = last
 		}
 		ready := result == nil && p.probe != nil && p.probe.await(p.ctx, true, 0) == nil
-		r.events <- event{p, ready, true, result}
+		r.events <- event{process: p, isReady: ready, hasEnded: true, result: result}
 	}()
 }
 

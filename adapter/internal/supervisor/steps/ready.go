@@ -171,3 +171,6 @@ func (r *runner) askUntilReady(p *process) {
 		r.send(event{process: p, result: &Result{Ending: *failure}})
 	}
 }
+
+// listens reports whether the step shows that it is ready by answering at an address, and not by writing a file.
+func (p *process) listens() bool { return p.Ready != nil && p.Ready.File == "" }

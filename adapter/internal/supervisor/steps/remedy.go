@@ -23,7 +23,7 @@ type action int
 const (
 	failAttempt action = iota
 	restartAlone
-	letGo
+	ignoreFailure
 )
 
 // remedy is what follows the failure of a background step.
@@ -46,7 +46,7 @@ func remedyFor(step plan.Step, failure record.Ending, restarts int, readyFor tim
 	case len(failure.BadNodes) > 0:
 		return remedy{} // only a new attempt can do without a node
 	case step.OnFailure == plan.IgnoreFailure:
-		return remedy{action: letGo}
+		return remedy{action: ignoreFailure}
 	case step.OnFailure != plan.RestartOnFailure, failure.Reason == record.BadConfig:
 		return remedy{}
 	case failure.ExitCode != nil && slices.Contains(fatalExitCodes, *failure.ExitCode):
@@ -75,10 +75,10 @@ func (r *runner) goesOnWithout(p *process) bool {
 	if p.remedy = remedy; remedy.action == failAttempt {
 		return false
 	}
-	failure := p.account().Ending
+	failure := p.failureResult().Ending
 	failure.Time = time.Now()
 	p.role.Failures = slices.Concat(p.role.Failures[max(len(p.role.Failures)+1-keptFailures, 0):], []record.Ending{failure})
-	if p.ready = remedy.action == letGo; p.ready {
+	if p.ready = remedy.action == ignoreFailure; p.ready {
 		r.notef("%s; the others go on without it (onFailure: ignore)", failure.Message)
 	} else {
 		r.notef("%s; starting it again alone in %s (restart %d of %d)", failure.Message, remedy.delay, remedy.inARow, p.Restarts)

@@ -126,7 +126,7 @@ func TestRemedy(t *testing.T) {
 		"a fatal code":      {restart, record.Ending{Reason: record.WorkerFailed, ExitCode: new(42)}, 0, 0, remedy{}},
 		"a bad option":      {restart, record.Ending{Reason: record.BadConfig}, 0, 0, remedy{}},
 		"a lost node":       {restart, lost, 0, 0, remedy{}},
-		"ignored":           {ignore, crash, 0, 0, remedy{action: letGo}},
+		"ignored":           {ignore, crash, 0, 0, remedy{action: ignoreFailure}},
 		"ignored, but lost": {ignore, lost, 0, 0, remedy{}},
 	} {
 		if got := remedyFor(c.step, c.failure, c.restarts, c.readyFor, []int{42}); got != c.want {

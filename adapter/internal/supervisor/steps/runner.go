@@ -31,9 +31,9 @@ type runner struct {
 	// failed is the step to blame. closing says that the steps are being stopped, so their endings mean nothing.
 	failed               *process
 	interrupted, closing bool
-	// missedBy is the step that failed while the one to blame was being started again, or nil.
-	missedBy *process
-	hasRoles bool
+	// waitingClient is the step that failed while the server to blame was being started again, or nil.
+	waitingClient *process
+	hasRoles      bool
 }
 
 // Run returns when no step is running any more, but for those that the Keeper has kept. Ending ctx kills the others.
@@ -104,13 +104,22 @@ func (r *runner) await(ctx context.Context, deadline <-chan time.Time, done func
 		case e := <-r.events:
 			r.handle(ctx, e)
 		case <-stopping:
-			stopping, r.interrupted = nil, r.interrupted || r.failed == nil && !r.closing
+			stopping = nil
+			r.interrupt()
 		case <-killed:
-			killed, r.interrupted = nil, r.interrupted || r.failed == nil && !r.closing
+			killed = nil
+			r.interrupt()
 			r.killServices()
 		case <-deadline:
 			return
 		}
+	}
+}
+
+// interrupt takes note of an order to stop, unless the steps were ending anyway.
+func (r *runner) interrupt() {
+	if r.failed == nil && !r.closing {
+		r.interrupted = true
 	}
 }
 
@@ -154,12 +163,15 @@ func (r *runner) isStopping() bool {
 	}
 }
 
+// goesOn reports whether more steps may start. It takes note of an order to stop that await has yet to see.
 func (r *runner) goesOn(ctx context.Context) bool {
 	r.interrupted = r.interrupted || r.isStopping() || ctx.Err() != nil
 	return r.failed == nil && !r.interrupted
 }
 
 func (r *runner) none(is func(*process) bool) bool { return !slices.ContainsFunc(r.started, is) }
+
+// A server is a background step, and a client any other.
 
 func isLive(p *process) bool { return !p.ended }
 

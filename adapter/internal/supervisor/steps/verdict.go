@@ -14,9 +14,8 @@ func (r *runner) judge(ctx context.Context, e event) {
 		r.interrupted = true
 		return
 	}
-	listens := p.Ready != nil && p.Ready.File == ""
 	// Servers exit 0 on TERM, so one that should be kept up has failed if it no longer answers.
-	wentDown := p.OnFailure == plan.RestartOnFailure && listens && !e.isReady
+	wentDown := p.OnFailure == plan.RestartOnFailure && p.listens() && !e.isReady
 	switch {
 	case failure == nil && !p.Background:
 		p.succeeded = true
@@ -25,7 +24,7 @@ func (r *runner) judge(ctx context.Context, e event) {
 	case failure == nil && p.ready && !wentDown:
 		p.succeeded = true
 		r.notef("background step %s has ended with exit code 0", p.Name)
-		if listens {
+		if p.listens() {
 			r.gone = append(r.gone, p)
 		}
 		return
@@ -40,12 +39,12 @@ func (r *runner) judge(ctx context.Context, e event) {
 		r.failed = p
 	}
 	if server := r.missingServer(); r.failed == p && !p.Background && server != nil && len(failure.BadNodes) == 0 {
-		r.failed, r.missedBy = server, p
+		r.failed, r.waitingClient = server, p
 	}
 }
 
-// account says how a step that has failed did so.
-func (p *process) account() Result {
+// failureResult says how a step that has failed did so.
+func (p *process) failureResult() Result {
 	result := *p.failure
 	result.Step, result.NotFromTraining = p.Name, !plan.Launches(p.Command) || p.IsService()
 	switch {
@@ -74,9 +73,9 @@ func (r *runner) result() Result {
 	case p == nil:
 		return Result{Ending: record.Ending{Reason: record.Succeeded, ExitCode: new(0), Message: "all steps succeeded"}, NotFromTraining: true}
 	}
-	result := p.account()
-	if r.missedBy != nil {
-		result.Message += ", and step " + r.missedBy.Name + " failed before it was back"
+	result := p.failureResult()
+	if r.waitingClient != nil {
+		result.Message += ", and step " + r.waitingClient.Name + " failed before it was back"
 	} else if p.remedy.why != "" {
 		result.Message += ", " + p.remedy.why
 	}

@@ -9,7 +9,6 @@ import (
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
-	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/joblog"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/launchfile"
@@ -25,17 +24,13 @@ type base struct {
 	mark     proc.Mark
 	relay    *joblog.Relay
 	training *training
-	// curves is training, unless this is a launch step's view of the task.
+	// curves takes the launchers' samples. It is the field above, except in the copy that baseFor makes for a launch step.
 	curves curves
 	// doneBefore is recovery.doneFile as it was before the attempt.
 	doneBefore doneFile
 }
 
 func (b *base) LastOutput() time.Time { return b.relay.LastOutput() }
-
-func (b *base) warnf(format string, args ...any) {
-	b.Post(event.Warned{Text: fmt.Sprintf(format, args...)})
-}
 
 // contained reports whether the command itself runs in a container. A launcher stays outside, and wraps its workers.
 func (b *base) contained() bool { return b.Work.Container != nil && !plan.Launches(b.Work.Command) }

@@ -41,7 +41,7 @@ func (b *base) noteOldDoneFile() {
 	before, answered := onDisk(opening.lookAtDoneFile)
 	b.doneBefore, b.doneBefore.unknown = before, !answered
 	if before.exists && b.attempt.Number == 1 {
-		b.warnf("%s (recovery.doneFile) exists already, so exit 0 will count as finished; remove it if it is an earlier run's", before.name)
+		b.Post.Warnf("%s (recovery.doneFile) exists already, so exit 0 will count as finished; remove it if it is an earlier run's", before.name)
 	}
 }
 

@@ -62,6 +62,16 @@ func (t *stepTask) baseFor(step plan.Step, share allocation.Step, session shell.
 	return &own
 }
 
+// serveLaunchers opens a launch step's own socket, and returns nil if that has worked.
+func (b *base) serveLaunchers() *steps.Result {
+	listener, err := b.listen()
+	if err != nil {
+		return &steps.Result{Ending: *record.Misconfigured(err)}
+	}
+	go b.accept(listener)
+	return nil
+}
+
 // launchRole runs a launch step whose launchers take their orders from the supervisor.
 func (t *stepTask) launchRole(ctx context.Context, own *base, name string, run runFunc) *steps.Result {
 	own.Post = func(e event.Event) {
@@ -77,11 +87,9 @@ func (t *stepTask) launchRole(ctx context.Context, own *base, name string, run r
 		}
 	}
 	own.curves = leadersCurves{own.curves, func() bool { return t.ensemble.leads(name) }}
-	listener, err := own.listen()
-	if err != nil {
-		return &steps.Result{Ending: *record.Misconfigured(err)}
+	if failure := own.serveLaunchers(); failure != nil {
+		return failure
 	}
-	go own.accept(listener)
 	result := run(ctx, own.Session)
 	if result == nil {
 		t.ensemble.succeeded(name)

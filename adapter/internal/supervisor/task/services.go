@@ -140,11 +140,9 @@ func (t *stepTask) launchService(ctx context.Context, own *base, name string, ru
 	defer end()
 	own.Post, own.curves = launch.hear, noCurves{}
 	own.attempt.Brief.OwnSince = cmp.Or(own.attempt.Brief.OwnSince, t.ensemble.begun)
-	listener, err := own.listen()
-	if err != nil {
-		return &steps.Result{Ending: *record.Misconfigured(err)}
+	if failure := own.serveLaunchers(); failure != nil {
+		return failure
 	}
-	go own.accept(listener)
 	patience := lease + 10*time.Second // a launcher waits for the lease of a node that it has lost
 	defer context.AfterFunc(ctx, func() {
 		launch.killWorkers(patience)

@@ -56,7 +56,7 @@ func (b *base) hideSpares() (mayBlockSteps func() bool) {
 		return func() bool { return false }
 	}
 	if err := installWrapper(dir, fmt.Sprintf(srunWrapper, templates.Word(apart), templates.Word(srun))); err != nil {
-		b.warnf("srun cannot be kept off the spare nodes, so a lost node means the next Slurm job: %v", err)
+		b.Post.Warnf("srun cannot be kept off the spare nodes, so a lost node means the next Slurm job: %v", err)
 		return func() bool { return true }
 	}
 	b.Session = b.Session.WithPath(dir)

@@ -93,7 +93,7 @@ func Open(ctx context.Context, job Job, attempt Attempt, dir string) Task {
 	b := base{Job: job, ctx: ctx, attempt: attempt, dir: dir, mark: proc.Mark{Variable: "DISPATCH_ATTEMPT", Value: attempt.ID}}
 	b.Session = b.Session.With("DISPATCH_ATTEMPT="+attempt.ID, "DISPATCH_NODES="+strings.Join(attempt.Brief.Nodes, ","))
 	if err, _ := onDisk(func() error { return os.MkdirAll(dir, 0o700) }); err != nil {
-		b.warnf("attempt %d keeps no logs of its own: %v", attempt.Number, err)
+		b.Post.Warnf("attempt %d keeps no logs of its own: %v", attempt.Number, err)
 	}
 	b.offerStacks()
 	b.offerFlightRecorder()

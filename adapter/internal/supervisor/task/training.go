@@ -72,7 +72,7 @@ func (t *training) follow(ctx context.Context) {
 	}
 }
 
-// takeOutput records what the command has printed, and then counts launchers that have joined or left.
+// takeOutput records what the command has printed. joined is +1 for a launcher that has come, -1 for one that has left, or 0.
 func (t *training) takeOutput(joined int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

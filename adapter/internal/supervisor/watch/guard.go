@@ -42,9 +42,8 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	if job == nil {
 		return undecided
 	}
-	place, hasStandby := slices.Index(job.Nodes, w.node), job.Standby != nil && job.Standby.Job != ""
-	isGuard := place >= 1 && place <= guards && (job.Lost == nil || job.Lost.By == w.node)
-	if !isGuard || !hasStandby && !policy.OutlivesNodes() {
+	reportedByOther := job.Lost != nil && job.Lost.By != w.node
+	if !w.isGuard(job) || reportedByOther || !hasStandby(job) && !policy.OutlivesNodes() {
 		return nothingToDo
 	}
 	if running, err := w.isRunning(ctx, job); err != nil {
@@ -85,6 +84,14 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	return nothingToDo
 }
 
+// isGuard reports whether this node is one of the first few after the batch node.
+func (w *watcher) isGuard(job *record.Job) bool {
+	place := slices.Index(job.Nodes, w.node)
+	return place >= 1 && place <= guards
+}
+
+func hasStandby(job *record.Job) bool { return job.Standby != nil && job.Standby.Job != "" }
+
 func (w *watcher) ownRecord() *record.Job {
 	jobs, _ := w.run.Jobs(w.key) // it is read again in a moment
 	if i := slices.IndexFunc(jobs, func(job record.Job) bool { return job.Turn == w.turn && job.Version > 0 }); i >= 0 {
@@ -105,7 +112,7 @@ func (w *watcher) isRunning(ctx context.Context, job *record.Job) (bool, error) 
 
 // endJob lets the standby start, and has Slurm end the job.
 func (w *watcher) endJob(ctx context.Context, job *record.Job) error {
-	if round, err := w.run.Round(w.turn.Round); err == nil && job.Standby != nil && job.Standby.Job != "" {
+	if round, err := w.run.Round(w.turn.Round); err == nil && hasStandby(job) {
 		order := queue.Next(w.run, round, w.key, w.turn, os.Environ())
 		if order.KeepOff(ctx, job.Standby.Job, job.Nodes[:1], append(recovery.BadNodes(*job), job.Standby.Exclude...)) == nil {
 			order.StartEarly(ctx, job.Standby.Job)

@@ -3,7 +3,6 @@ package watch
 import (
 	"context"
 	"os/exec"
-	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/run/notify"
@@ -15,11 +14,7 @@ func (w *watcher) mustReportLoss() bool {
 		return false
 	}
 	job := w.ownRecord()
-	if job == nil || job.Standby != nil && job.Standby.Job != "" {
-		return false
-	}
-	place := slices.Index(job.Nodes, w.node)
-	return place >= 1 && place <= guards
+	return job != nil && !hasStandby(job) && w.isGuard(job)
 }
 
 // reportLoss is for when Slurm is ending the job and the supervisor is silent. Nothing is sent unless Slurm says that a

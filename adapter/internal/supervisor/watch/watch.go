@@ -220,7 +220,7 @@ func (r *roster) failed(err error) <-chan time.Time {
 		r.failures = 0
 	}
 	if r.failures == 3 && !r.jobEnding() {
-		r.Post(event.Warned{Text: "the nodes are not being watched, so only Slurm will notice a lost one: " + err.Error()})
+		r.Post.Warnf("the nodes are not being watched, so only Slurm will notice a lost one: %v", err)
 	}
 	r.step.kill()
 	r.step = step{}

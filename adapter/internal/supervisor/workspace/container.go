@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/supervisor/container"
 )
 
@@ -25,7 +24,7 @@ func (w *Workspace) prepareContainer(ctx context.Context) *record.Ending {
 	for _, variable := range w.Work.Env {
 		request.Variables = append(request.Variables, variable.Name)
 	}
-	checkpoints, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	checkpoints, err := w.checkpoints(w.Session.Dir)
 	for _, checkpoint := range checkpoints {
 		request.Folders = append(request.Folders, checkpoint.Root)
 		if err := os.MkdirAll(checkpoint.Root, 0o777); err != nil {

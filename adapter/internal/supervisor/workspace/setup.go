@@ -19,6 +19,7 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/checkpoint"
+	"dispatch-slurm/launcher/launchfile"
 )
 
 // SetUp runs what comes once per Slurm job on the batch node. Ending ctx kills it.
@@ -52,6 +53,15 @@ func (w *Workspace) SetUp(ctx context.Context) *record.Ending {
 		return record.Misconfigured(err)
 	}
 	return nil
+}
+
+// Environment returns the session as the latest SetUp has left it, even one that failed. Before that it returns
+// before. Unlike the other methods, it may be called at any time.
+func (w *Workspace) Environment(before shell.Session) shell.Session {
+	if session := w.afterSetUp.Load(); session != nil && session.Env != nil {
+		return *session
+	}
+	return before
 }
 
 // NodeFailure is why the nodes are not ready.
@@ -116,13 +126,14 @@ func (w *Workspace) startSession(ctx context.Context) (err error) {
 	return w.redirect(false)
 }
 
-// redirect opens the output files whose names are known before setup, or those known only after it.
+// redirect opens the output files whose names are known before setup, or those known only after it. After a
+// Switch the output stays where it is.
 func (w *Workspace) redirect(afterSetup bool) error {
 	for _, stream := range []struct {
 		name     string
 		redirect func(path string) error
 	}{{w.Work.Output, w.Log.RedirectOutput}, {w.Work.Error, w.Log.RedirectError}} {
-		if stream.name == "" || w.switched || shell.ReadsEnv(stream.name) != afterSetup {
+		if stream.name == "" || w.switchedRun.Load() != nil || shell.ReadsEnv(stream.name) != afterSetup {
 			continue
 		}
 		path, err := w.Session.Values(w.Values).Text(stream.name)
@@ -170,9 +181,14 @@ func (w *Workspace) setup(ctx context.Context) *record.Ending {
 	return failure
 }
 
+// checkpoints returns the job's checkpoint sections, with relative roots taken from dir.
+func (w *Workspace) checkpoints(dir string) ([]*launchfile.Checkpoint, error) {
+	return roots.Every(w.Work, w.Session.Values(w.Values), dir)
+}
+
 // claimRoot makes sure that no other live unit saves where this one does, and tells launch publish about the root.
 func (w *Workspace) claimRoot(ctx context.Context) error {
-	configs, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	configs, err := w.checkpoints(w.Session.Dir)
 	if err != nil || len(configs) == 0 {
 		return err
 	}

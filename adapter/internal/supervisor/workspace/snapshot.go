@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"dispatch-slurm/adapter/internal/run/record"
-	"dispatch-slurm/adapter/internal/run/roots"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/terminal"
@@ -20,6 +19,10 @@ func (w *Workspace) workdir() string {
 		return w.Run.Snapshot.Dir
 	}
 	return w.Work.Workdir
+}
+
+func (w *Workspace) openSnapshot() (*snapshot.Copy, error) {
+	return snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
 }
 
 // snapshotVariables tell a job that runs in a copy what that is a copy of.
@@ -35,15 +38,15 @@ func (w *Workspace) shareRoot() error {
 	if w.Run.Snapshot == nil {
 		return nil
 	}
-	checkpoints, err := roots.Every(w.Work, w.Session.Values(w.Values), w.Session.Dir)
+	checkpoints, err := w.checkpoints(w.Session.Dir)
 	if err != nil || len(checkpoints) == 0 {
 		return nil // claimRoot reports it
 	}
-	copied, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
+	copied, err := w.openSnapshot()
 	if err != nil {
 		return err
 	}
-	meant, err := roots.Every(w.Work, w.Session.Values(w.Values), copied.Original(w.Session.Dir))
+	meant, err := w.checkpoints(copied.Original(w.Session.Dir))
 	for i := 0; err == nil && i < len(meant); i++ {
 		// An absolute root can lead into the copy too, through {{env.PWD}}.
 		err = copied.Share(checkpoints[i].Root, copied.Original(meant[i].Root))
@@ -91,9 +94,9 @@ func (w *Workspace) ReturnOutputs(ctx context.Context) {
 		w.Log.Printf("a point that is still running will copy this one's new files to %s", w.Work.Workdir)
 		return
 	}
-	copied, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
+	copied, err := w.openSnapshot()
 	if err != nil {
-		w.warnf("what the job wrote may be in %s alone: %v", w.Run.Snapshot.Dir, err)
+		w.Post.Warnf("what the job wrote may be in %s alone: %v", w.Run.Snapshot.Dir, err)
 		return
 	}
 	returned, stranded := copied.Return()
@@ -104,6 +107,6 @@ func (w *Workspace) ReturnOutputs(ctx context.Context) {
 		w.Log.Printf("the earlier versions of ignored files that the run has replaced are in %s", copied.Replaced())
 	}
 	if len(stranded) > 0 {
-		w.warnf("the snapshot holds %s that workdir did not get, such as %v", terminal.Count(len(stranded), "file"), stranded[0])
+		w.Post.Warnf("the snapshot holds %s that workdir did not get, such as %v", terminal.Count(len(stranded), "file"), stranded[0])
 	}
 }

@@ -19,7 +19,7 @@ func (w *Workspace) Switch(ctx context.Context, run *record.Run, work *plan.Work
 		w.shift = nil
 		w.ReturnOutputs(ctx)
 	}
-	w.Run, w.Work, w.switched = run, work, true
+	w.Run, w.Work = run, work
 	w.switchedRun.Store(run)
 	w.Values = work.Values(run.ID, run.UnitID(w.Key), w.Key.Index)
 	if moves {
@@ -43,7 +43,7 @@ func (w *Workspace) gatherOutputs() error {
 	if err != nil || len(all) < 2 {
 		return err
 	}
-	own, err := snapshot.Open(w.Run.SnapshotFolder(w.Run.Snapshot))
+	own, err := w.openSnapshot()
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/adapter/internal/supervisor/task"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
@@ -32,9 +30,7 @@ type Workspace struct {
 	shift *snapshot.Shift
 	// setUp is the job as it was when setup last ran to its end, or nil. That is what teardown is owed for.
 	setUp *task.Job
-	// switched says that the work is no longer that with which the job began.
-	switched bool
-	// afterSetUp is for Environment, and switchedRun for CurrentRun.
+	// These may be read at any time. afterSetUp is nil before the first SetUp, and switchedRun before the first Switch.
 	afterSetUp  atomic.Pointer[shell.Session]
 	switchedRun atomic.Pointer[record.Run]
 }
@@ -69,9 +65,8 @@ func (w *Workspace) Open(ctx context.Context, attempt task.Attempt) task.Task {
 	return task.Open(ctx, w.Job, attempt, w.Run.AttemptDir(w.Key, attempt.Number))
 }
 
-// Teardown ends the steps that the last attempt has left running.
-// It returns a function that runs the job's teardown, or nil if there is none. It cannot change the outcome.
-// forGood says that the unit has ended, and no later job goes on with it.
+// Teardown calls EndServices, and returns a function that runs the job's teardown, or nil if there is none. That cannot
+// change the outcome. forGood says that the unit has ended, and no later job goes on with it.
 func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood bool) func() {
 	job := w.setUp
 	if job == nil {
@@ -80,7 +75,7 @@ func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood b
 	w.EndServices(ctx)
 	text, err := job.Session.Values(job.Values).Bash(job.Work.Teardown)
 	if err != nil {
-		w.warnf("teardown did not run: %v", err)
+		w.Post.Warnf("teardown did not run: %v", err)
 		return nil
 	}
 	session := job.Session.With("DISPATCH_REASON=" + string(cause.Reason))
@@ -100,7 +95,7 @@ func (w *Workspace) Teardown(ctx context.Context, cause record.Ending, forGood b
 		w.Log.Flush()
 		script.Stdout, script.Stderr = w.Log.Files()
 		if code := shell.ExitCode(script.Run()); code != 0 {
-			w.warnf("teardown failed with exit code %d", code)
+			w.Post.Warnf("teardown failed with exit code %d", code)
 		}
 	}
 }
@@ -122,7 +117,3 @@ func (w *Workspace) killAll() {
 }
 
 func (w *Workspace) stage() *record.Stage { return w.Run.Stage(w.Key.Stage) }
-
-func (w *Workspace) warnf(format string, args ...any) {
-	w.Post(event.Warned{Text: fmt.Sprintf(format, args...)})
-}
