@@ -21,7 +21,8 @@ var siteDefaults = map[string]string{
 	"SLURM_CLUSTERS": "clusters",
 }
 
-func without(env []string, drop func(name string) bool) []string {
+// Without returns a copy of env that lacks the variables for which drop is true.
+func Without(env []string, drop func(name string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return drop(name)
@@ -50,14 +51,14 @@ func hasPrefix(name string, prefixes ...string) bool {
 
 // queryEnvironment keeps a user's preferences from hiding jobs or changing formats.
 func queryEnvironment(env []string) []string {
-	env = without(env, func(name string) bool { return hasPrefix(name, "SQUEUE_", "SCANCEL_", "SACCT_", "SINFO_", "SCONTROL_") })
+	env = Without(env, func(name string) bool { return hasPrefix(name, "SQUEUE_", "SCANCEL_", "SACCT_", "SINFO_", "SCONTROL_") })
 	return append(withConf(env), "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
 }
 
 // submitEnvironment removes what would override the job's options, and what an enclosing job would leak into it.
 func submitEnvironment(env []string, options plan.Options) []string {
 	inJob := slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "SLURM_JOB_ID=") })
-	return without(env, func(name string) bool {
+	return Without(env, func(name string) bool {
 		if option, ok := siteDefaults[name]; ok {
 			_, named := options.Get(option)
 			return named
@@ -85,7 +86,7 @@ func WithDefaultsOfJob(env []string) []string {
 // StepEnvironment removes the variables from which srun would take the job's shape, or that describe an
 // enclosing step. Package allocation gives them back to the step's programs.
 func StepEnvironment(env []string) []string {
-	return withConf(without(env, func(name string) bool {
+	return withConf(Without(env, func(name string) bool {
 		// srun reads none of these, and would not set all of them again.
 		if slices.Contains(siteVariables, name) || hasPrefix(name, "SLURM_ARRAY_", "SLURM_SUBMIT_") ||
 			name == "SLURM_JOB_ID" || name == "SLURM_CLUSTER_NAME" {

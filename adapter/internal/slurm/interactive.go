@@ -19,15 +19,10 @@ var batchOnly = []string{
 // Interactive returns the command that waits for the allocation that a script's directives describe, and
 // runs argv on its first node with all that the job has there. With pty, argv gets a terminal.
 func Interactive(directives plan.Options, token string, env []string, pty bool, argv ...string) *exec.Cmd {
-	comment, _ := directives.Get("comment")
-	args := []string{"--comment=" + strings.TrimSpace(comment+" "+token)}
+	args := []string{commentFlag(directives, token)}
 	for _, option := range directives {
-		switch {
-		case slices.Contains(batchOnly, option.Name):
-		case option.HasValue:
-			args = append(args, "--"+option.Name+"="+option.Value)
-		default:
-			args = append(args, "--"+option.Name)
+		if !slices.Contains(batchOnly, option.Name) {
+			args = append(args, flagOf(option))
 		}
 	}
 	// An interactive step holds no resources, so that srun works inside it.
@@ -37,7 +32,7 @@ func Interactive(directives plan.Options, token string, env []string, pty bool, 
 	}
 	cmd := exec.Command("salloc", append(args, argv...)...)
 	// The shell gets the site's defaults that the job would get.
-	for _, entry := range submitEnvironment(without(env, func(name string) bool { return hasPrefix(name, "SALLOC_") }), directives) {
+	for _, entry := range submitEnvironment(Without(env, func(name string) bool { return hasPrefix(name, "SALLOC_") }), directives) {
 		if rest, ok := strings.CutPrefix(entry, "SBATCH_"); ok {
 			cmd.Env = append(cmd.Env, "SALLOC_"+rest)
 		}
@@ -53,7 +48,7 @@ func (c Client) Beside(ctx context.Context, number string, nodes, options []stri
 	if c.Cluster != "" {
 		options = append(options, "--clusters="+c.Cluster)
 	}
-	env := without(os.Environ(), func(name string) bool { return name == "SLURM_JOB_ID" || hasPrefix(name, "SLURM_ARRAY_") })
+	env := Without(os.Environ(), func(name string) bool { return name == "SLURM_JOB_ID" || hasPrefix(name, "SLURM_ARRAY_") })
 	return OnEach(ctx, nodes, env, options, argv...)
 }
 

@@ -192,6 +192,9 @@ func epoch(text string) time.Time {
 	return time.Unix(seconds, 0)
 }
 
+// sacctTimeout is short, since a database that is down can keep sacct waiting for minutes, and its answer is never required.
+const sacctTimeout = 20 * time.Second
+
 // ErrNoAccounting says that the site keeps no history of jobs.
 var ErrNoAccounting = errors.New("accounting is disabled")
 
@@ -202,8 +205,7 @@ func (c Client) History(ctx context.Context, ids []string) ([]Job, error) {
 		arrays[i] = ArrayID(id)
 	}
 	slices.Sort(arrays)
-	// A database that is down can keep sacct waiting for minutes, and its answer is never required.
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, sacctTimeout)
 	defer cancel()
 	var jobs []Job
 	for batch := range slices.Chunk(slices.Compact(arrays), 1000) {

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,26 @@ func (c Client) Nodes(ctx context.Context) ([]Node, error) {
 	out, err := c.run(ctx, "scontrol", "-d", "-o", "show", "node")
 	return parseNodes(out), err
 }
+
+// Node describes one node. Unlike Nodes, it costs the controller next to nothing.
+func (c Client) Node(ctx context.Context, name string) (Node, error) {
+	out, err := c.run(ctx, "scontrol", "-o", "show", "node", name)
+	if nodes := parseNodes(out); len(nodes) > 0 {
+		return nodes[0], err
+	}
+	return Node{}, err
+}
+
+// OwnArch is the architecture that this program is built for, in Slurm's words.
+func OwnArch() string {
+	if name, differs := map[string]string{"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}[runtime.GOARCH]; differs {
+		return name
+	}
+	return runtime.GOARCH
+}
+
+// Foreign reports that the node is known to be of another architecture than this program.
+func (n Node) Foreign() bool { return n.Arch != "" && n.Arch != OwnArch() }
 
 func parseNodes(out string) []Node {
 	var nodes []Node

@@ -102,7 +102,7 @@ func (c Client) exitCode(ctx context.Context, id string) string {
 	if out, err := c.run(ctx, "scontrol", "-o", "show", "job", id); err == nil {
 		return keyValues(out)["ExitCode"]
 	}
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, sacctTimeout)
 	defer cancel()
 	out, _ := c.run(ctx, "sacct", "-n", "-P", "-X", "-j", id, "-o", "ExitCode")
 	return strings.TrimSpace(out)

@@ -1,8 +1,6 @@
 package slurm
 
 import (
-	"context"
-	"runtime"
 	"strconv"
 	"strings"
 )
@@ -37,23 +35,3 @@ func (c Config) Suspension(preemptMode string, rules Rules, willing bool) string
 	}
 	return ""
 }
-
-// Node describes one node. Unlike Nodes, it costs the controller next to nothing.
-func (c Client) Node(ctx context.Context, name string) (Node, error) {
-	out, err := c.run(ctx, "scontrol", "-o", "show", "node", name)
-	if nodes := parseNodes(out); len(nodes) > 0 {
-		return nodes[0], err
-	}
-	return Node{}, err
-}
-
-// OwnArch is the architecture that this program is built for, in Slurm's words.
-func OwnArch() string {
-	if name, differs := map[string]string{"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}[runtime.GOARCH]; differs {
-		return name
-	}
-	return runtime.GOARCH
-}
-
-// Foreign reports that the node is known to be of another architecture than this program.
-func (n Node) Foreign() bool { return n.Arch != "" && n.Arch != OwnArch() }

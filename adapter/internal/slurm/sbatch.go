@@ -27,17 +27,25 @@ type Request struct {
 func (r Request) Argv() []string {
 	argv := []string{"--parsable", "--no-requeue"}
 	if r.Token != "" {
-		comment, _ := r.Directives.Get("comment")
-		argv = append(argv, "--comment="+strings.TrimSpace(comment+" "+r.Token))
+		argv = append(argv, commentFlag(r.Directives, r.Token))
 	}
 	for _, option := range r.Options {
-		if option.HasValue {
-			argv = append(argv, "--"+option.Name+"="+option.Value)
-		} else {
-			argv = append(argv, "--"+option.Name)
-		}
+		argv = append(argv, flagOf(option))
 	}
 	return append(append(argv, r.Script), r.Args...)
+}
+
+func flagOf(option plan.Option) string {
+	if option.HasValue {
+		return "--" + option.Name + "=" + option.Value
+	}
+	return "--" + option.Name
+}
+
+// commentFlag adds a token to the job's own comment.
+func commentFlag(directives plan.Options, token string) string {
+	comment, _ := directives.Get("comment")
+	return "--comment=" + strings.TrimSpace(comment+" "+token)
 }
 
 // Token returns the token of the submission that made the job, if its comment has one.

@@ -11,7 +11,7 @@ import (
 // built on NVIDIA's set them. These win over the image's, so they name all that works on a node without a display.
 func driverInImage(env []string) []string {
 	defaults := []string{"NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility,video,graphics"}
-	return without(defaults, func(name string) bool { return slurm.Getenv(env, name) != "" })
+	return slurm.Without(defaults, func(name string) bool { return slurm.Getenv(env, name) != "" })
 }
 
 // mountInImage makes sure that options which start a Pyxis container mount the folders at their own paths.

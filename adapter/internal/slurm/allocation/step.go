@@ -24,6 +24,10 @@ type Step struct {
 	Options []string
 }
 
+// ownResources are the options of a step that is Apart. Without --immediate, Slurm would wait until the time limit for
+// resources that a background step or a dead node holds.
+var ownResources = []string{"--exact", "--immediate=300"}
+
 // Command returns the srun that runs a program as the step, and its environment. env is the job's, and
 // workNodes are its nodes less the spares. The program should call EnterTask before anything else.
 // A task that fails does not end the others, since they may be saving: see ReadNotice.
@@ -37,8 +41,7 @@ func (s Step) Command(ctx context.Context, env, workNodes, program []string) (ar
 		"--nodes=" + strconv.Itoa(len(s.Nodes)), "--ntasks=" + strconv.Itoa(s.Tasks), "--nodelist=" + strings.Join(s.Nodes, ","),
 	}
 	if s.Apart {
-		// Slurm would wait until the time limit for resources that a background step or a dead node holds.
-		argv = append(argv, "--exact", "--immediate=300")
+		argv = append(argv, ownResources...)
 	} else {
 		argv = append(argv, "--overlap")
 	}
@@ -46,7 +49,7 @@ func (s Step) Command(ctx context.Context, env, workNodes, program []string) (ar
 	share := request.share()
 	carried := carry(env, workNodes)
 	if s.Apart || request.countsCPUs() || request.countsGPUs() || request.names("mem") {
-		carried = without(carried, countsTheJobsShare)
+		carried = slurm.Without(carried, countsTheJobsShare)
 	}
 	// env sets those that programs read most, even in an image where EnterTask cannot run.
 	if !strings.Contains(program[0], "=") {
@@ -54,6 +57,18 @@ func (s Step) Command(ctx context.Context, env, workNodes, program []string) (ar
 	}
 	srunEnv = slices.Concat(slurm.StepEnvironment(env), request.preferences(), share.environment(carried))
 	return slices.Concat(argv, share.options, s.Options, program), srunEnv
+}
+
+// apartOption, among the options of OnEach's srun, takes the place of its --overlap. srun refuses the two together, so it
+// can mean nothing else there.
+const apartOption = "--exclusive"
+
+// AgentOptions returns the options with which a launcher's agents get what this step would.
+func (s Step) AgentOptions() []string {
+	if !s.Apart {
+		return s.Options
+	}
+	return slices.Concat([]string{apartOption}, ownResources, s.Options)
 }
 
 // countsTheJobsShare picks the variables that would mislead a step which has less than the job.
@@ -79,7 +94,7 @@ func onEach(ctx context.Context, nodes, env, options, argv []string) *exec.Cmd {
 	carried := slices.Concat(carry(env, nodes), rankOrder(env, nodes))
 	if apart {
 		overlap := slices.Index(cmd.Args, "--overlap")
-		cmd.Args, carried = slices.Delete(cmd.Args, overlap, overlap+1), without(carried, countsTheJobsShare)
+		cmd.Args, carried = slices.Delete(cmd.Args, overlap, overlap+1), slurm.Without(carried, countsTheJobsShare)
 	}
 	cmd.Env = slices.Concat(cmd.Env, only(env, "SLURM_NETWORK"), share.environment(carried))
 	return cmd

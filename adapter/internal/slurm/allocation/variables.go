@@ -35,12 +35,8 @@ func nameOf(entry string) string {
 	return name
 }
 
-func without(env []string, drop func(name string) bool) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return drop(nameOf(entry)) })
-}
-
 func only(env []string, names ...string) []string {
-	return without(env, func(name string) bool { return !slices.Contains(names, name) })
+	return slurm.Without(env, func(name string) bool { return !slices.Contains(names, name) })
 }
 
 func jobWide(env []string) []string { return only(env, jobWideVariables...) }
@@ -48,7 +44,7 @@ func jobWide(env []string) []string { return only(env, jobWideVariables...) }
 // carry returns the job's variables that srun must not see. They describe a job that has only the work nodes.
 func carry(env, workNodes []string) []string {
 	seen := slurm.StepEnvironment(env)
-	carried := without(env, func(name string) bool {
+	carried := slurm.Without(env, func(name string) bool {
 		callers := slices.ContainsFunc(callersPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		return callers || slurm.IsMPIIdentity(name) || !strings.HasPrefix(name, "SLURM_") && !strings.HasPrefix(name, "SRUN_") ||
 			len(only(seen, name)) > 0
@@ -100,7 +96,7 @@ func restore(env []string) []string {
 	isCarried := func(name string) bool {
 		return strings.HasPrefix(name, carriedPrefix+"SLURM_") || strings.HasPrefix(name, carriedPrefix+"SRUN_")
 	}
-	restored := without(env, func(name string) bool {
+	restored := slurm.Without(env, func(name string) bool {
 		return isCarried(name) || name == leftoversVariable || name == dueVariable || slices.Contains(leftovers, name)
 	})
 	for _, entry := range env {
@@ -110,7 +106,7 @@ func restore(env []string) []string {
 		entry = strings.TrimPrefix(entry, carriedPrefix)
 		name := nameOf(entry)
 		if len(only(restored, name)) == 0 || slices.Contains(jobWideVariables, name) {
-			restored = append(without(restored, func(other string) bool { return other == name }), entry)
+			restored = append(slurm.Without(restored, func(other string) bool { return other == name }), entry)
 		}
 	}
 	return restored
@@ -120,7 +116,7 @@ func restore(env []string) []string {
 func asTask(env []string, task launcher.Task) []string {
 	if task.LocalWorld > 1 {
 		// Even where the user asked for it, one identity cannot serve several processes.
-		env = without(env, slurm.IsMPIIdentity)
+		env = slurm.Without(env, slurm.IsMPIIdentity)
 	}
 	var neighbours []string
 	for local := range task.LocalWorld {
