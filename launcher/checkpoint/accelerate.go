@@ -40,14 +40,10 @@ func (a accelerate) countsSaves(name string) bool {
 }
 
 func (a accelerate) stepInName(name string, matched int64) (int64, bool) {
-	switch {
-	case a.named || matched == UnknownStep:
-		return matched, false
-	case a.countsSaves(name):
+	if a.countsSaves(name) {
 		return UnknownStep, false
 	}
-	_, step := splitAtStep(name)
-	return step, true
+	return dcp{named: a.named}.stepInName(name, matched)
 }
 
 func (accelerate) marker(*save) string { return accelerateLast }
@@ -85,7 +81,7 @@ func (accelerate) check(s *save, e *evidence) error {
 	if err := s.notPartlyRewritten(written, e); err != nil || s.writtenOnce() {
 		return err
 	}
-	return s.notOverwritten(accelerateLast, slices.DeleteFunc(written, func(f file) bool { return !holdsTensors(f.Name) }), e)
+	return s.notOverwritten(accelerateLast, tensorFiles(written), e)
 }
 
 // noneEmpty returns a flaw for a file of tensors or a pickle that has been made and not written.

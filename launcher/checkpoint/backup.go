@@ -33,6 +33,9 @@ type backup struct {
 	Publication publication `json:"publication"`
 }
 
+// saved returns when the save was written. It must have files.
+func (b *backup) saved() time.Time { return newestOf(b.Publication.Files) }
+
 // readBackup returns nil if there is none.
 func (st *Store) readBackup() (*backup, error) {
 	b, err := readRecord[backup](st, backupFolder, backupName)

@@ -20,6 +20,9 @@ type dcp struct {
 	named bool
 }
 
+// dcpMetadata is the file that lists the shards. It is written last.
+const dcpMetadata = ".metadata"
+
 func newDCP(config launchfile.Checkpoint) framework { return dcp{named: config.Pattern != ""} }
 
 func (dcp) traits() traits { return traits{patterns: []string{"*{step}"}, foldersOnly: true} }
@@ -32,7 +35,7 @@ func (d dcp) stepInName(name string, matched int64) (int64, bool) {
 	return step, true
 }
 
-func (dcp) marker(*save) string { return ".metadata" }
+func (dcp) marker(*save) string { return dcpMetadata }
 
 func (dcp) unfinished(s *save) bool { return len(s.matching("*.metadata")) == 0 }
 
@@ -47,7 +50,7 @@ func (dcp) check(s *save, e *evidence) error {
 // under a name like the others.
 func notModelAlone(s *save, e *evidence) error {
 	before := e.before(s)
-	if len(before) == 0 || !s.has(".metadata") {
+	if len(before) == 0 || !s.has(dcpMetadata) {
 		return nil
 	}
 	if full, err := hasTrainingState(s); full || err != nil {
@@ -61,7 +64,7 @@ func notModelAlone(s *save, e *evidence) error {
 
 // hasTrainingState reports whether the index of s has a key under optimizer or train_state.
 func hasTrainingState(s *save) (found bool, err error) {
-	err = s.parse(".metadata", func(r *io.SectionReader) error {
+	err = s.parse(dcpMetadata, func(r *io.SectionReader) error {
 		return scanPickle(r, func(t token) bool {
 			found = hasAnyPrefix(t.text, "optimizer", "train_state")
 			return !found
@@ -82,7 +85,7 @@ func (d dcp) foreign(s *save) bool {
 
 // checkDCP checks the DCP checkpoint in a folder of s, and any tensor files beside it.
 func checkDCP(s *save, folder string, e *evidence) error {
-	indexes := []string{path.Join(folder, ".metadata")}
+	indexes := []string{path.Join(folder, dcpMetadata)}
 	if own := s.matching(path.Join(folder, "__*.metadata")); len(own) > 0 && !s.has(indexes[0]) {
 		// Without collectives, each rank writes an index of its own.
 		ranks := max(len(own), e.worldSize)

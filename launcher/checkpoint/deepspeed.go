@@ -98,7 +98,7 @@ func checkDeepSpeedStates(s *save, folder string, e *evidence) error {
 		}
 		return flawf("%s lacks some of DeepSpeed's states: it has %d, for %d ranks%s", where, states, wanted, vouchHint)
 	}
-	if e.worldSize > 0 && !e.guessed || e.vouched {
+	if e.knowsWorldSize() || e.vouched {
 		return nil
 	}
 	// The files do not tell how many stages a pipeline has.

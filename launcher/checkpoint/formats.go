@@ -24,6 +24,10 @@ func holdsTensors(name string) bool {
 	return slices.ContainsFunc(extensions, func(extension string) bool { return strings.HasSuffix(name, extension) })
 }
 
+func tensorFiles(files []file) []file {
+	return slices.DeleteFunc(slices.Clone(files), func(f file) bool { return !holdsTensors(f.Name) })
+}
+
 // A source remembers a failed read, which parsers would otherwise report as bad content.
 type source struct {
 	io.ReaderAt

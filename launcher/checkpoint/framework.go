@@ -100,6 +100,8 @@ type evidence struct {
 	author *Author
 }
 
+func (e *evidence) knowsWorldSize() bool { return e.worldSize > 0 && !e.guessed }
+
 // A flaw is the reason why a save is incomplete. Any other error leaves the question open.
 type flaw string
 

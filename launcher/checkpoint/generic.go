@@ -102,8 +102,7 @@ func (g generic) check(s *save, e *evidence) error {
 	}
 	// A name without a step is used again and again, so its marker may be an earlier save's.
 	if marker := g.marker(s); marker != "" && !s.numbered {
-		tensors := slices.DeleteFunc(slices.Clone(s.files), func(f file) bool { return !holdsTensors(f.Name) })
-		if err := s.notOverwritten(marker, tensors, e); err != nil {
+		if err := s.notOverwritten(marker, tensorFiles(s.files), e); err != nil {
 			return err
 		}
 	}
@@ -124,7 +123,7 @@ func (g generic) check(s *save, e *evidence) error {
 // many there must be.
 func (g generic) checkLibraries(s *save, e *evidence) error {
 	for _, f := range s.files {
-		if path.Base(f.Name) == ".metadata" && len(s.matching(path.Join(path.Dir(f.Name), "*.distcp"))) > 0 {
+		if path.Base(f.Name) == dcpMetadata && len(s.matching(path.Join(path.Dir(f.Name), "*.distcp"))) > 0 {
 			if err := checkDCP(s, path.Dir(f.Name), e); err != nil {
 				return err
 			}

@@ -52,12 +52,10 @@ func (hf) check(s *save, e *evidence) error {
 	}
 	// A step that is saved again by fewer ranks keeps the other ranks' files, which nothing reads.
 	used := slices.DeleteFunc(slices.Clone(s.files), func(f file) bool {
-		return e.worldSize > 0 && !e.guessed && rngRank(f.Name) >= e.worldSize
+		return e.knowsWorldSize() && rngRank(f.Name) >= e.worldSize
 	})
-	for _, f := range used {
-		if f.Size == 0 && holdsTensors(f.Name) {
-			return flawf("%s is empty", f.Name)
-		}
+	if err := noneEmpty(tensorFiles(used)); err != nil {
+		return err
 	}
 	if err := s.intact(used); err != nil {
 		return err
@@ -160,7 +158,7 @@ func hfRNG(s *save, e *evidence) error {
 	for _, f := range s.files {
 		ranks = max(ranks, rngRank(f.Name)+1)
 	}
-	known := e.worldSize > 0 && !e.guessed
+	known := e.knowsWorldSize()
 	if s.has("rng_state.pth") && (ranks == 0 || known && e.worldSize == 1) {
 		e.worldSize, e.guessed = 1, false
 		return nil
@@ -196,7 +194,7 @@ func hfRNG(s *save, e *evidence) error {
 // rngCounts returns how many ranks the nearest few saves show.
 func rngCounts(saves []*save) ([]int, error) {
 	var counts []int
-	for _, s := range saves[:min(len(saves), 8)] {
+	for _, s := range saves[:min(len(saves), nearest)] {
 		entries, err := os.ReadDir(s.path)
 		if err != nil && !absent(err) {
 			return nil, err

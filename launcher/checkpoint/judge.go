@@ -18,6 +18,8 @@ type verdict struct {
 	evidence    evidence
 }
 
+func (v verdict) complete() bool { return !v.ignored && v.flaw == nil }
+
 // judge applies the framework's rule to s, in the light of e and of its records. It writes nothing.
 // An error means that there is no verdict.
 func (st *Store) judge(s *save, e evidence) (verdict, error) {

@@ -36,15 +36,15 @@ func (lightning) marker(s *save) string {
 	case s.has(lightningMeta):
 		return lightningMeta
 	case nemoShards(s) != "":
-		return path.Join(nemoShards(s), ".metadata")
+		return path.Join(nemoShards(s), dcpMetadata)
 	case s.folder:
-		return "latest"
+		return deepSpeedLatest
 	}
 	return ""
 }
 
 func (lightning) unfinished(s *save) bool {
-	return s.folder && !s.has(lightningMeta, "latest", megatronMetadata, nemoWeights+"/.metadata")
+	return s.folder && !s.has(lightningMeta, deepSpeedLatest, megatronMetadata, path.Join(nemoWeights, dcpMetadata))
 }
 
 // foreign reports whether a folder that only the default patterns for NeMo chose is something else.
@@ -56,14 +56,14 @@ func (lightning) check(s *save, e *evidence) error {
 	if shards := nemoShards(s); shards != "" {
 		return checkNeMo(s, shards, e)
 	}
-	if s.has("latest") || len(s.matching("*/*_states.pt")) > 0 {
+	if s.has(deepSpeedLatest) || len(s.matching("*/*_states.pt")) > 0 {
 		if err := checkDeepSpeed(s, e); err != nil {
 			return err
 		}
 		// An overwrite begins with the model states. Optimizer states prove nothing: rank 0 writes latest
 		// without waiting for those of the other ranks.
 		if !e.vouched {
-			if err := s.notOverwritten("latest", s.matching("*/*_model_states.pt"), e); err != nil {
+			if err := s.notOverwritten(deepSpeedLatest, s.matching("*/*_model_states.pt"), e); err != nil {
 				return err
 			}
 		}
@@ -144,7 +144,7 @@ func (lightning) checkAmong(s *save, all []*save) error {
 			return errBareWeights
 		}
 		// Under FSDP and DeepSpeed, a save is a folder.
-		for _, marker := range []string{lightningMeta, "latest"} {
+		for _, marker := range []string{lightningMeta, deepSpeedLatest} {
 			if _, err := os.Stat(filepath.Join(other.path, marker)); err == nil {
 				return errBareWeights
 			}

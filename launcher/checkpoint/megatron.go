@@ -34,16 +34,16 @@ func (megatron) traits() traits {
 	return traits{patterns: []string{"iter_{step}"}, foldersOnly: true, latest: megatronTracker}
 }
 
-func (megatron) marker(*save) string { return ".metadata" }
+func (megatron) marker(*save) string { return dcpMetadata }
 
 func (m megatron) isLatest(s *save) (bool, error) { return m.latest.names(s) }
 
 func (m megatron) unfinished(s *save) bool {
-	return !s.has(".metadata") && isFlaw(m.latest.reached(s))
+	return !s.has(dcpMetadata) && isFlaw(m.latest.reached(s))
 }
 
 func (m megatron) check(s *save, e *evidence) error {
-	if !s.has(".metadata") && len(s.matching("*.distcp")) == 0 {
+	if !s.has(dcpMetadata) && len(s.matching("*.distcp")) == 0 {
 		if err := megatronRanks(s, e); err != nil || e.vouched {
 			return err
 		}

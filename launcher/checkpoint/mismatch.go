@@ -23,7 +23,7 @@ func (st *Store) checkAuthor(r *Resolution) error {
 	case ours.Unit != "" && ours.Unit == theirs.Unit:
 		return nil
 	// The unit took the root's saves over before its command was changed.
-	case slices.ContainsFunc(r.request.Saved, st.holds) && r.Checkpoint.Time.Before(r.request.OwnSince):
+	case st.hasHadSaves(r.request) && r.Checkpoint.Time.Before(r.request.OwnSince):
 		return nil
 	}
 	finding := fmt.Sprintf("%s was written by another command: %s ran `%s`, and this job runs `%s`", r.Checkpoint.Path,

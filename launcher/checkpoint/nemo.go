@@ -17,11 +17,11 @@ const nemoWeights = "weights"
 // nemoShards returns the folder of s that holds NeMo's shards, or "" if it is no such save.
 func nemoShards(s *save) string {
 	switch {
-	case s.has(lightningMeta, "latest"):
+	case s.has(lightningMeta, deepSpeedLatest):
 		return ""
-	case len(s.matching(nemoWeights+"/*.distcp")) > 0 || s.has(path.Join(nemoWeights, ".metadata")):
+	case len(s.matching(nemoWeights+"/*.distcp")) > 0 || s.has(path.Join(nemoWeights, dcpMetadata)):
 		return nemoWeights
-	case s.has(megatronMetadata) && s.has(".metadata"):
+	case s.has(megatronMetadata) && s.has(dcpMetadata):
 		return "."
 	}
 	return ""

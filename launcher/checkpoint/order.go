@@ -250,7 +250,7 @@ func (st *Store) disorder(r Resolution) []string {
 		} else if doubt == "" {
 			continue
 		}
-		if v, err := st.judge(s, r.request.evidence(r.saves, r.passed+1+i)); err == nil && !v.ignored && v.flaw == nil {
+		if v, err := st.judge(s, r.request.evidence(r.saves, r.passed+1+i)); err == nil && v.complete() {
 			return []string{fmt.Sprintf("%s is taken for the latest save, though %s %s; if that is wrong, "+
 				"move saves out of %s, or set checkpoint.pattern", chosen.name, s.name, doubt, st.config.Root)}
 		}

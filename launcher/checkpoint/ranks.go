@@ -54,7 +54,7 @@ func (r rankFiles) nameOf(rank int) string {
 // checkRanks requires each of sets from every rank that saved. Where nothing says how many did, it goes by the saves
 // before s and by the present job, and notes its guess in e.
 func checkRanks(s *save, e *evidence, sets ...rankFiles) error {
-	known := e.worldSize > 0 && !e.guessed
+	known := e.knowsWorldSize()
 	ranks := max(e.worldSize, 1)
 	for _, set := range sets {
 		ranks = max(ranks, set.count(s.names()))

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -70,7 +69,7 @@ func (e *UnusableError) Error() string { return e.message }
 // Resolve chooses the newest complete save, and publishes it if nobody has. No worker may be alive.
 // Saves below the chosen one can cost only a warning. With an *UnusableError it still fills in Skipped.
 func (st *Store) Resolve(request Request) (Resolution, error) {
-	cannotFallBack := len(request.Avoid) > 0 && st.untold(request)
+	cannotFallBack := len(request.Avoid) > 0 && st.findsOwnSave(request)
 	if cannotFallBack {
 		request.Avoid = slices.DeleteFunc(slices.Clone(request.Avoid), func(c link.Checkpoint) bool { return c.Flaw == "" })
 	}
@@ -127,7 +126,7 @@ func (st *Store) checkResume(r *Resolution) error {
 func (st *Store) resolve(request Request) (Resolution, error) {
 	r := Resolution{request: request}
 	// Only a look on the way to training must leave no trace. A root that has had saves must be there.
-	if !request.ReadOnly && !slices.ContainsFunc(request.Saved, st.holds) && Unlisted(st.config.Root) {
+	if !request.ReadOnly && !st.hasHadSaves(request) && Unlisted(st.config.Root) {
 		r.rootless = true
 		return r, nil
 	}
@@ -139,7 +138,7 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 	for i, s := range r.saves {
 		r.passed = i
 		v, err := st.judge(s, request.evidence(r.saves, i))
-		switch {
+		switch avoid := request.avoided(s); {
 		case err != nil:
 			return r, err
 		case v.ignored:
@@ -148,9 +147,9 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 			if request.owns(s, v) {
 				own++
 			}
-		case request.avoided(s) != nil && request.avoided(s).Flaw != "":
-			r.Skipped = append(r.Skipped, link.Skipped{Path: s.path, Reason: request.avoided(s).Flaw})
-		case request.avoided(s) != nil:
+		case avoid != nil && avoid.Flaw != "":
+			r.Skipped = append(r.Skipped, link.Skipped{Path: s.path, Reason: avoid.Flaw})
+		case avoid != nil:
 			avoided = true
 			r.Skipped = append(r.Skipped, link.Skipped{Path: s.path, Reason: "earlier attempts failed soon after resuming from it"})
 		default:
@@ -169,7 +168,7 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 	// An attempt can tear one save. More than that were written whole, and the rule does not fit them.
 	case own < len(r.Skipped), request.Restarts > 0 && own > request.Restarts, request.Restarts == 0 && own > 1:
 		return r, st.noneUsable(r.Skipped)
-	case slices.ContainsFunc(request.Saved, st.holds):
+	case st.hasHadSaves(request):
 		return r, &UnusableError{r.Skipped, fmt.Sprintf("an earlier attempt had a checkpoint in %s, and now there is none; "+
 			"check that the file system is mounted, or submit the job anew to start from the beginning", st.config.Root)}
 	}
@@ -181,9 +180,12 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 	return r, nil
 }
 
-func (st *Store) holds(path string) bool {
-	name, err := filepath.Rel(st.config.Root, path)
-	return err == nil && filepath.IsLocal(name)
+// hasHadSaves reports whether an earlier attempt resumed from a save in this root, or published one there.
+func (st *Store) hasHadSaves(request Request) bool {
+	return slices.ContainsFunc(request.Saved, func(path string) bool {
+		name, err := filepath.Rel(st.config.Root, path)
+		return err == nil && filepath.IsLocal(name)
+	})
 }
 
 func (st *Store) choose(r *Resolution, s *save, v verdict) error {
@@ -287,10 +289,12 @@ func (st *Store) List(request Request) ([]Entry, error) {
 }
 
 func entry(s *save, v verdict) Entry {
-	e := Entry{Checkpoint: s.checkpoint(), Published: v.current, Reason: cmp.Or(v.flaw, error(flaw(""))).Error()}
+	e := Entry{Checkpoint: s.checkpoint(), Published: v.current, Bytes: s.size()}
+	if v.flaw != nil {
+		e.Reason = v.flaw.Error()
+	}
 	if !v.evidence.guessed {
 		e.WorldSize = v.evidence.worldSize
 	}
-	e.Bytes = s.size()
 	return e
 }

@@ -34,7 +34,7 @@ func (st *Store) dueRestoration(request Request) (r *restoration, warning string
 	r = &restoration{backup: b, save: s, why: "is missing"}
 	if i := slices.IndexFunc(saves, func(other *save) bool { return other.name == s.name }); i >= 0 {
 		v, err := st.judge(saves[i], request.evidence(saves, i))
-		if err != nil || !v.ignored && v.flaw == nil {
+		if err != nil || v.complete() {
 			return nil, "", err
 		}
 		if r.save = saves[i]; v.flaw != nil {
@@ -42,10 +42,10 @@ func (st *Store) dueRestoration(request Request) (r *restoration, warning string
 		}
 	}
 	// Someone who deletes a save between two runs wants to do without it.
-	if _, err := os.Lstat(st.tornPath(b)); !r.save.exists && absent(err) && !slices.ContainsFunc(request.Saved, st.holds) {
+	if _, err := os.Lstat(st.tornPath(b)); !r.save.exists && absent(err) && !st.hasHadSaves(request) {
 		return nil, "", nil
 	}
-	if superseded, err := st.hasSaveSince(saves, request, newestOf(b.Publication.Files)); superseded || err != nil {
+	if superseded, err := st.hasSaveSince(saves, request, b.saved()); superseded || err != nil {
 		return nil, "", err
 	}
 	if err := st.checkCopy(b); isFlaw(err) {
@@ -59,7 +59,7 @@ func (st *Store) dueRestoration(request Request) (r *restoration, warning string
 // hasSaveSince reports whether the newest complete save is at least as recent as a time.
 func (st *Store) hasSaveSince(saves []*save, request Request, since time.Time) (bool, error) {
 	for i, s := range saves {
-		if v, err := st.judge(s, request.evidence(saves, i)); err != nil || !v.ignored && v.flaw == nil {
+		if v, err := st.judge(s, request.evidence(saves, i)); err != nil || v.complete() {
 			return err == nil && !s.newest().Before(since), err
 		}
 	}
@@ -86,7 +86,7 @@ func (st *Store) restore(request Request) (note string, err error) {
 	if r == nil {
 		return warning, err
 	}
-	note = fmt.Sprintf("%s %s, so its backup of %s has been put back", r.save.path, r.why, newestOf(r.Publication.Files).Format(time.DateTime))
+	note = fmt.Sprintf("%s %s, so its backup of %s has been put back", r.save.path, r.why, r.saved().Format(time.DateTime))
 	if r.save.exists {
 		if err := os.Rename(r.save.path, st.tornPath(r.backup)); err != nil {
 			return "", fmt.Errorf("cannot move a torn save aside: %w", err)
@@ -118,5 +118,5 @@ func (st *Store) PendingRestore() string {
 	if r == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s %s; the next attempt will put its backup of %s back", r.save.path, r.why, newestOf(r.Publication.Files).Format(time.DateTime))
+	return fmt.Sprintf("%s %s; the next attempt will put its backup of %s back", r.save.path, r.why, r.saved().Format(time.DateTime))
 }

@@ -74,7 +74,7 @@ func (w *Watcher) beingWritten(sightings map[string]sighting, now time.Time) *sa
 	for _, s := range found {
 		entry := w.saves[s.name]
 		if entry == nil {
-			entry = &watched{stirred: now}
+			entry = &watched{stampedAt: now}
 		}
 		if entry.done || s.load() != nil || entry.known != nil && slices.Equal(s.files, entry.known) || st.findStep(s) != nil {
 			continue
@@ -83,7 +83,7 @@ func (w *Watcher) beingWritten(sightings map[string]sighting, now time.Time) *sa
 		switch {
 		case !again:
 			// The files' times come from other clocks, so what the polls have seen counts too.
-			seen.since = slices.MaxFunc([]time.Time{s.newest(), entry.stirred}, time.Time.Compare)
+			seen.since = slices.MaxFunc([]time.Time{s.newest(), entry.stampedAt}, time.Time.Compare)
 			if seen.since.After(now) {
 				seen.since = now
 			}

@@ -52,7 +52,7 @@ func (st *Store) misplaced() string {
 			base := entry.Name()
 			name := path.Join(folder, base)
 			switch {
-			case (base == ".metadata" || base == "optimizer.pt" || strings.HasSuffix(base, ".distcp")) && unknown(folder):
+			case (base == dcpMetadata || base == "optimizer.pt" || strings.HasSuffix(base, ".distcp")) && unknown(folder):
 				return folder
 			case strings.HasPrefix(base, "."):
 			case mayBeSave(entry) && mentions(base, "checkpoint", "ckpt", "step", "iter", "epoch") && unknown(name):

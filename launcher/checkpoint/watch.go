@@ -62,10 +62,10 @@ type watched struct {
 	// A look is due when the stamp changes, or after skip more polls. pause is the last value of skip.
 	stamp       [3]file
 	skip, pause int
-	// owed is the number of polls that must pass to make up for the last look.
+	// owed is the number of polls to sit out after a look at a large save: see filesPerPoll.
 	owed int
-	// stirred is when the stamp last changed, and changedAt the poll at which the files last did.
-	stirred   time.Time
+	// stampedAt is when the stamp last changed, and changedAt the poll at which the files last did.
+	stampedAt time.Time
 	changedAt int
 }
 
@@ -222,7 +222,7 @@ func (w *Watcher) due(entry *watched) bool {
 		entry.owed = 0
 	}
 	if stamp != entry.stamp {
-		entry.stirred = time.Now()
+		entry.stampedAt = time.Now()
 		entry.stamp, entry.skip, entry.pause, entry.waits = stamp, 0, 0, 0
 	}
 	entry.skip--

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// untold reports whether the program picks a save by a rule of its own, which may not pass a torn one over.
-func (st *Store) untold(request Request) bool {
+// findsOwnSave reports whether the program picks a save by a rule of its own, which may not pass a torn one over.
+func (st *Store) findsOwnSave(request Request) bool {
 	switch {
 	case st.config.OnTorn == "stop" || st.config.OnTorn == "skip":
 		return st.config.OnTorn == "stop"
@@ -34,7 +34,7 @@ func (st *Store) checkOwnChoice(r Resolution) error {
 				continue
 			}
 		}
-		if !st.untold(r.request) {
+		if !st.findsOwnSave(r.request) {
 			return nil
 		}
 		instead := "starts from the beginning"
