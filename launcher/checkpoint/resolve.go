@@ -71,7 +71,7 @@ func (e *UnusableError) Error() string { return e.message }
 func (st *Store) Resolve(request Request) (Resolution, error) {
 	cannotFallBack := len(request.Avoid) > 0 && st.findsOwnSave(request)
 	if cannotFallBack {
-		request.Avoid = slices.DeleteFunc(slices.Clone(request.Avoid), func(c link.Checkpoint) bool { return c.Flaw == "" })
+		request = request.withoutFallback()
 	}
 	r, err := st.resolve(request)
 	if err == nil {
@@ -161,8 +161,7 @@ func (st *Store) resolve(request Request) (Resolution, error) {
 	switch {
 	// That a save is at fault is a guess. With none to fall back to, the program's own failure is the better report.
 	case avoided:
-		request.Avoid = nil
-		r, err = st.resolve(request)
+		r, err = st.resolve(request.withoutFallback())
 		r.Warnings = append(r.Warnings, "there is no earlier checkpoint to fall back to")
 		return r, err
 	// An attempt can tear one save. More than that were written whole, and the rule does not fit them.
@@ -243,6 +242,12 @@ func (r Request) avoided(s *save) *link.Checkpoint {
 		}
 	}
 	return nil
+}
+
+// withoutFallback avoids only the saves that are known to be flawed, and none that is just suspected of not loading.
+func (r Request) withoutFallback() Request {
+	r.Avoid = slices.DeleteFunc(slices.Clone(r.Avoid), func(c link.Checkpoint) bool { return c.Flaw == "" })
+	return r
 }
 
 // owns reports whether an incomplete save is this unit's own, and never was complete.

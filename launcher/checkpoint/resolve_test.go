@@ -93,6 +93,14 @@ func TestAvoid(t *testing.T) {
 	}
 }
 
+func TestAFlawedSaveStaysAvoidedWithNothingToFallBackTo(t *testing.T) {
+	r := hfRoot(t)
+	r.write("checkpoint-10", hfSave(10, 1))
+	r.write("checkpoint-20", hfSave(20, 1))
+	request := Request{Avoid: []link.Checkpoint{{Path: r.at("checkpoint-10")}, {Path: r.at("checkpoint-20"), Flaw: "the loss was NaN"}}}
+	r.resolves(request, "checkpoint-10", "checkpoint-20: the loss was NaN")
+}
+
 func TestOnlyTheUnitsOwnTornFirstSaveIsPassedOver(t *testing.T) {
 	r := hfRoot(t)
 	own := Request{OwnSince: time.Now().Add(-time.Minute), Restarts: 1}
