@@ -28,7 +28,7 @@ func Agent(scheduler Scheduler, args []string) error {
 		return gpu.Serve(args[2:])
 	}
 	here := scheduler.Here()
-	checkShare := func() (string, error) { return "", nil }
+	var checkShare func() (string, error)
 	if checker, ok := scheduler.(ShareChecker); ok {
 		checkShare = checker.CheckShare
 	}

@@ -16,12 +16,21 @@ import (
 // When values.Env is nil, {{env.NAME}} stays as it is in text, and a value of another type that holds
 // one gets its default.
 func Load(name string, data []byte, values placeholder.Values) (*Config, error) {
+	return load(name, data, values, Decode)
+}
+
+// LoadCheckpoint is [Load] for a document whose only key is checkpoint.
+func LoadCheckpoint(name string, data []byte, values placeholder.Values) (*Checkpoint, error) {
+	return load(name, data, values, DecodeCheckpoint)
+}
+
+func load[T any](name string, data []byte, values placeholder.Values, decode func(*yamlfile.Node, placeholder.Values, *yamlfile.Report) *T) (*T, error) {
 	var report yamlfile.Report
 	root := yamlfile.Parse(name, data, &report)
 	if root == nil {
 		return nil, report.Err()
 	}
-	config := Decode(root, values, &report)
+	config := decode(root, values, &report)
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
@@ -40,6 +49,14 @@ func Decode(root *yamlfile.Node, values placeholder.Values, report *yamlfile.Rep
 		}
 	}
 	config.Signal.Check(root.Get("signal"), report)
+	return config
+}
+
+// DecodeCheckpoint is [Decode] for a document whose only key is checkpoint.
+func DecodeCheckpoint(root *yamlfile.Node, values placeholder.Values, report *yamlfile.Report) *Checkpoint {
+	root = replace(root, values, report)
+	config := new(yamlfile.Decode[Checkpoint](root.Get("checkpoint"), "checkpoint", report))
+	config.check(root, report)
 	return config
 }
 

@@ -110,7 +110,7 @@ func (t *task) awaitSave(code int, signals <-chan os.Signal) {
 		return
 	}
 	// The readers of pipes have the programs' last lines to pass on.
-	filters := slices.DeleteFunc(proc.Snapshot().Descendants(os.Getpid()), func(p proc.Process) bool { return !p.ReadsPipe() })
+	filters := proc.Snapshot().PipeReaders(os.Getpid())
 	for begun := time.Now(); slices.ContainsFunc(filters, proc.Process.Alive) && time.Since(begun) < time.Second; {
 		time.Sleep(5 * time.Millisecond)
 	}

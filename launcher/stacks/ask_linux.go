@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"dispatch-slurm/launcher/internal/proc"
 )
 
 // These are the hook's signals; see python/_dispatch_stacks.py.
@@ -143,5 +145,5 @@ func (h *hookThread) wakings() int64 {
 // force has faulthandler write the stacks, unless the program has removed its handler: the signal would then kill it.
 func (h *hookThread) force() bool {
 	caught, _ := strconv.ParseUint(field(readTask(h.pid, h.tid, "status"), "SigCgt"), 16, 64)
-	return caught>>(forceSignal-1)&1 == 1 && unix.Tgkill(h.pid, h.tid, forceSignal) == nil
+	return proc.Signals(caught).Has(forceSignal) && unix.Tgkill(h.pid, h.tid, forceSignal) == nil
 }

@@ -77,14 +77,9 @@ func usual(dumps []dump) (commonest dump, sum uint64, restless bool) {
 
 // rankOf prefers the program's own word. Slurm's number counts only in a step of several tasks.
 func rankOf(d dump, env proc.Environment) *int {
-	variable := func(name string) string {
-		_, rest, _ := strings.Cut(string(env), "\x00"+name+"=")
-		value, _, _ := strings.Cut(rest, "\x00")
-		return value
-	}
-	text := cmp.Or(d.rank, variable("RANK"), variable("OMPI_COMM_WORLD_RANK"))
-	if tasks, _ := strconv.Atoi(variable("SLURM_STEP_NUM_TASKS")); text == "" && tasks > 1 {
-		text = variable("SLURM_PROCID")
+	text := cmp.Or(d.rank, env.Get("RANK"), env.Get("OMPI_COMM_WORLD_RANK"))
+	if tasks, _ := strconv.Atoi(env.Get("SLURM_STEP_NUM_TASKS")); text == "" && tasks > 1 {
+		text = env.Get("SLURM_PROCID")
 	}
 	if rank, err := strconv.Atoi(text); err == nil && rank >= 0 {
 		return &rank
@@ -159,7 +154,7 @@ func stateOf(pid int) string {
 
 // readMeter leaves out what the hook's thread has written.
 func readMeter(pid, hookTID int) (meter Meter, alive bool) {
-	const tick = 10 * time.Millisecond // USER_HZ is 100 on every Linux that Go runs on
+	const tick = time.Second / proc.TicksPerSecond
 	stat, ok := proc.ParseStat([]byte(readProcess(pid, "stat")))
 	if !ok {
 		return meter, false
@@ -168,12 +163,12 @@ func readMeter(pid, hookTID int) (meter Meter, alive bool) {
 	var ran, waited time.Duration
 	_, _ = fmt.Sscan(readProcess(pid, "schedstat"), &ran, &waited) // not every kernel has it
 	return Meter{
-		PID: pid, Started: stat.Field(22), Unmetered: whole == "",
+		PID: pid, Started: stat.Started(), Unmetered: whole == "",
 		MainBytes: number(main, "rchar") + number(main, "read_bytes") + number(main, "write_bytes"),
 		Bytes:     number(whole, "rchar") + number(whole, "read_bytes") + number(whole, "wchar") - number(hook, "wchar"),
-		Resident:  stat.Field(24) * int64(os.Getpagesize()),
-		CPU:       time.Duration(stat.Field(14)+stat.Field(15))*tick + waited,
-		ChildCPU:  time.Duration(stat.Field(16)+stat.Field(17)) * tick,
+		Resident:  stat.ResidentPages() * int64(os.Getpagesize()),
+		CPU:       time.Duration(stat.OwnTicks())*tick + waited,
+		ChildCPU:  time.Duration(stat.ChildTicks()) * tick,
 	}, true
 }
 

@@ -29,9 +29,6 @@ func (p Processes) Or(name, value string) Processes {
 	return p
 }
 
-// ticksPerSecond is USER_HZ, which is 100 on every Linux that Go runs on.
-const ticksPerSecond = 100
-
 type process struct {
 	parent   int
 	started  int64
@@ -85,7 +82,7 @@ func (c *census) take() reading {
 	}
 	c.members = now
 	memory := pages * int64(os.Getpagesize())
-	return reading{float64(max(ticks, 0)) / ticksPerSecond, memory, max(memory, c.highWater(largest))}
+	return reading{float64(max(ticks, 0)) / proc.TicksPerSecond, memory, max(memory, c.highWater(largest))}
 }
 
 // inherited reports whether a process that has ended has an ancestor among the living members.
@@ -163,5 +160,5 @@ func parseStat(text []byte) (process, bool) {
 	if !ok {
 		return process{}, false
 	}
-	return process{int(s.Field(4)), s.Field(22), s.Field(14) + s.Field(15), s.Field(16) + s.Field(17), s.Field(24)}, true
+	return process{int(s.Field(4)), s.Started(), s.OwnTicks(), s.ChildTicks(), s.ResidentPages()}, true
 }

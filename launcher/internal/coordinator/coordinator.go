@@ -335,6 +335,11 @@ func (c *coordinator) problem(name string, problem wire.Problem) {
 	c.abort()
 }
 
+// misconfigured ends the attempt for a fault that only the user can mend. name is the node that has shown it, or "".
+func (c *coordinator) misconfigured(name, message string) {
+	c.problem(name, wire.Problem{Reason: link.BadConfig, Code: codeUsage, Message: message})
+}
+
 func (c *coordinator) sawOutput(now time.Time, quiet time.Duration) {
 	if at := now.Add(-quiet); quiet > 0 && at.After(c.progress.LastOutput) {
 		c.progress.LastOutput = at

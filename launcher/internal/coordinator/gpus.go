@@ -52,8 +52,5 @@ func (e evidence) weighSuspects(result link.Result, first *ending) link.Result {
 
 // failedByItself reports whether a worker on the node failed, and not for the loss of a peer.
 func (e evidence) failedByItself(node string) bool {
-	return slices.ContainsFunc(e.endings, func(end ending) bool {
-		failed := end.Code != 0 && (!end.Stopped || end.Raised > 0)
-		return end.node == node && failed && !end.Peer
-	})
+	return slices.ContainsFunc(e.endings, func(end ending) bool { return end.node == node && end.isOwnFailure() })
 }

@@ -225,8 +225,7 @@ func (c *coordinator) farewell(name, trouble string) {
 		c.lose(n, message+", though an earlier attempt ran")
 		return
 	}
-	c.problem(name, wire.Problem{Reason: link.BadConfig, Code: codeUsage,
-		Message: message + "; set train.address to an address or interface of " + c.nodes[0].name + " that all nodes can reach"})
+	c.misconfigured(name, message+"; set train.address to an address or interface of "+c.nodes[0].name+" that all nodes can reach")
 }
 
 func (c *coordinator) stepEnd(end StepEnd) {

@@ -20,7 +20,7 @@ func (c *coordinator) resolve() {
 	for _, n := range c.nodes {
 		count := c.runner.Count(c.Config.Train.ProcsPerNode, n.ready.Devices)
 		if objection := c.runner.Objection(count, n.ready.Devices); objection != "" {
-			c.problem(n.name, wire.Problem{Reason: link.BadConfig, Code: codeUsage, Message: n.name + " " + objection})
+			c.misconfigured(n.name, n.name+" "+objection)
 			return
 		}
 		n.place.First, n.place.Count, n.place.Devices, n.place.CPUs = c.progress.WorldSize, count, n.ready.Devices, n.ready.CPUs
@@ -33,7 +33,7 @@ func (c *coordinator) resolve() {
 	go func() {
 		all, err := c.SignalsAll()
 		if err != nil {
-			c.post(func() { c.problem("", wire.Problem{Reason: link.BadConfig, Code: codeUsage, Message: err.Error()}) })
+			c.post(func() { c.misconfigured("", err.Error()) })
 			return
 		}
 		resolution, err := c.saves.resolve(request)
@@ -65,7 +65,7 @@ func (c *coordinator) start(resolution checkpoint.Resolution, err error) {
 		c.Note(note)
 	}
 	if _, unusable := errors.AsType[*checkpoint.UnusableError](err); unusable {
-		c.problem("", wire.Problem{Reason: link.BadConfig, Code: codeUsage, Message: err.Error()})
+		c.misconfigured("", err.Error())
 		return
 	} else if err != nil {
 		c.problem("", wire.Problem{Reason: link.WorkerFailed, Code: 1, Message: err.Error()})

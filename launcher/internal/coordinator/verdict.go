@@ -43,6 +43,10 @@ type ending struct {
 	late bool      // after a stop signal
 }
 
+// isOwnFailure reports whether the worker failed, and not for the loss of a peer. One that the launcher killed counts
+// if it had raised an exception by then.
+func (e ending) isOwnFailure() bool { return e.Code != 0 && (!e.Stopped || e.Raised > 0) && !e.Peer }
+
 type finding struct {
 	wire.Problem
 	node string
@@ -53,10 +57,7 @@ const suspectSettleTime = 10 * time.Second
 
 // failedAlone reports whether no worker outside the node failed, other than for the loss of a peer.
 func (e evidence) failedAlone(node string) bool {
-	return !slices.ContainsFunc(e.endings, func(other ending) bool {
-		failed := other.Code != 0 && !other.Stopped || other.Stopped && other.Raised > 0
-		return other.node != node && failed && !other.Peer
-	})
+	return !slices.ContainsFunc(e.endings, func(end ending) bool { return end.node != node && end.isOwnFailure() })
 }
 
 // settleTime is how long after this failure a report of an earlier one may still come.

@@ -22,6 +22,13 @@ func ReadEnvironment(procfs string, pid int) Environment {
 // Has reports whether e holds entry, which is NAME=value.
 func (e Environment) Has(entry string) bool { return bytes.Contains(e, []byte("\x00"+entry+"\x00")) }
 
+// Get returns a variable's value, or "".
+func (e Environment) Get(name string) string {
+	_, rest, _ := bytes.Cut(e, []byte("\x00"+name+"="))
+	value, _, _ := bytes.Cut(rest, []byte{0})
+	return string(value)
+}
+
 func (e Environment) sets(name string) bool { return bytes.Contains(e, []byte("\x00"+name+"=")) }
 
 // differs reports whether e gives a variable another value than this process has.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -121,6 +122,21 @@ func (s Stat) Field(n int) int64 {
 	return value
 }
 
+// TicksPerSecond is USER_HZ, which is 100 on every Linux that Go runs on.
+const TicksPerSecond = 100
+
+// Started returns when the process began, which tells it from a later one with the same id.
+func (s Stat) Started() int64 { return s.Field(22) }
+
+// OwnTicks returns the process's CPU time.
+func (s Stat) OwnTicks() int64 { return s.Field(14) + s.Field(15) }
+
+// ChildTicks returns the CPU time of the children that it has waited for.
+func (s Stat) ChildTicks() int64 { return s.Field(16) + s.Field(17) }
+
+// ResidentPages returns its resident memory.
+func (s Stat) ResidentPages() int64 { return s.Field(24) }
+
 // Descendants returns every process beneath pid, parents first.
 func (t Table) Descendants(pid int) []Process {
 	found := append([]Process(nil), t[pid]...)
@@ -133,6 +149,11 @@ func (t Table) Descendants(pid int) []Process {
 		}
 	}
 	return found
+}
+
+// PipeReaders returns the processes beneath pid that read a pipe, as a tee does.
+func (t Table) PipeReaders(pid int) []Process {
+	return slices.DeleteFunc(t.Descendants(pid), func(p Process) bool { return !p.ReadsPipe() })
 }
 
 // Program returns the name of the file that p runs, which for a script is its interpreter.

@@ -109,7 +109,6 @@ type Exit struct {
 	Process, Rank int
 	Code          int            // 128+N for a signal
 	Signal        syscall.Signal `json:",omitempty"`
-	Device        string         `json:",omitempty"`
 	// Stopped says that the launcher killed it.
 	Stopped     bool `json:",omitempty"`
 	OutOfMemory bool `json:",omitempty"`

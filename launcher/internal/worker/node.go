@@ -23,7 +23,7 @@ func (c *Crew) inspect() (wire.Ready, *wire.Problem) {
 	}
 	monitor, err := gpu.Start(context.Background(), gpu.Options{Devices: c.devices, Health: c.welcome.Health, Restart: c.welcome.Restart})
 	if err != nil {
-		return ready, &wire.Problem{Reason: link.BadConfig, Code: 64, Message: fmt.Sprintf("%s: %v", c.host.Name, err)}
+		return ready, c.configProblem(err)
 	}
 	c.monitor.Store(monitor)
 	go func() {
@@ -60,12 +60,16 @@ func (c *Crew) checkShare() *wire.Problem {
 		return c.faultProblem(gpu.Finding{Message: err.Error()})
 	}
 	if err != nil {
-		return &wire.Problem{Reason: link.BadConfig, Code: 64, Message: fmt.Sprintf("%s: %v", c.host.Name, err)}
+		return c.configProblem(err)
 	}
 	if warning != "" {
 		c.report(wire.Up{Note: warning})
 	}
 	return nil
+}
+
+func (c *Crew) configProblem(err error) *wire.Problem {
+	return &wire.Problem{Reason: link.BadConfig, Code: 64, Message: c.host.Name + ": " + err.Error()}
 }
 
 func (c *Crew) faultProblem(fault gpu.Finding) *wire.Problem {

@@ -135,7 +135,7 @@ func (w *worker) describe(status syscall.WaitStatus) wire.Exit {
 	if exit := w.atHang.Load(); exit != nil {
 		return *exit
 	}
-	exit := wire.Exit{Process: w.Rank, Rank: w.Rank, Device: w.Device, Code: proc.Code(status)}
+	exit := wire.Exit{Process: w.Rank, Rank: w.Rank, Code: proc.Code(status)}
 	if status.Signaled() {
 		exit.Signal = status.Signal()
 	}
@@ -180,7 +180,7 @@ func (w *worker) signal(table proc.Table, sig syscall.Signal) {
 	w.told.Store(&told{
 		targets: targets,
 		relayed: slices.DeleteFunc(table.Savers(root, sig), func(p proc.Process) bool { return slices.Contains(targets, p) }),
-		filters: slices.DeleteFunc(table.Descendants(root.PID), func(p proc.Process) bool { return !p.ReadsPipe() }),
+		filters: table.PipeReaders(root.PID),
 	})
 	delivery.Send(sig)
 }
