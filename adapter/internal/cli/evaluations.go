@@ -16,18 +16,12 @@ func findEvaluation(run *record.Run, selection record.Selection, step string) (*
 		return nil, exit.Usagef("--evaluation takes a save's step, or last, not %q", step)
 	}
 	var all []*record.Run
-	for _, stage := range run.Stages {
-		for index := range stage.Sweep.Size() {
-			key := record.Key{Stage: stage.Name, Index: index}
-			if !run.Picks(selection, key) {
-				continue
-			}
-			evaluations := run.Evaluations(key)
-			if len(all) > 0 && len(evaluations) > 0 {
-				return nil, exit.Usagef("several units of %s have evaluations; choose one with --stage or --point", run.ID)
-			}
-			all = append(all, evaluations...)
+	for key := range run.Picked(selection) {
+		evaluations := run.Evaluations(key)
+		if len(all) > 0 && len(evaluations) > 0 {
+			return nil, exit.Usagef("several units of %s have evaluations; choose one with --stage or --point", run.ID)
 		}
+		all = append(all, evaluations...)
 	}
 	if len(all) == 0 {
 		return nil, exit.Usagef("no save of %s has been evaluated", partNames(run, selection))

@@ -23,7 +23,7 @@ func Attach(ctx context.Context, run *status.Run, node string, argv []string) er
 		return exit.Usagef("%s has %d units running, such as %s; pick one with --stage or --point", run.ID, len(units), units[0].ID)
 	}
 	unit := units[0]
-	job := unit.Jobs[len(unit.Jobs)-1]
+	job := unit.LastJob()
 	if node == "" {
 		node = job.Nodes[0]
 	} else if !slices.Contains(job.Nodes, node) {

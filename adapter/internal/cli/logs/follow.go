@@ -49,13 +49,9 @@ func Open(run *record.Run, filter Filter) *Reader {
 			}
 		}
 	}
-	for _, stage := range run.Stages {
-		for index := range stage.Sweep.Size() {
-			if key := (record.Key{Stage: stage.Name, Index: index}); run.Picks(filter.Selection, key) {
-				r.keys = append(r.keys, key)
-				r.load(key)
-			}
-		}
+	for key := range run.Picked(filter.Selection) {
+		r.keys = append(r.keys, key)
+		r.load(key)
 	}
 	return r
 }

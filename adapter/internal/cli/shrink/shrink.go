@@ -48,8 +48,8 @@ func Shrink(ctx context.Context, run *status.Run, bytes int64) ([]Result, error)
 	}
 	results := make([]Result, len(units))
 	for i, unit := range units {
-		job := unit.Jobs[len(unit.Jobs)-1]
-		node, used, err := presentUse(ctx, client, run.Record.Binary, &job, unit.Queued[0].Nodes)
+		job := unit.LastJob()
+		node, used, err := presentUse(ctx, client, run.Record.Binary, job, unit.Queued[0].Nodes)
 		if err != nil {
 			return nil, fmt.Errorf("cannot find out how much memory %s uses, so nothing was changed: %w", unit.ID, err)
 		}
@@ -59,7 +59,7 @@ func Shrink(ctx context.Context, run *status.Run, bytes int64) ([]Result, error)
 		results[i] = Result{unit.ID, job.SlurmJob, megabytes << 20, used}
 	}
 	for i, unit := range units {
-		job := unit.Jobs[len(unit.Jobs)-1]
+		job := unit.LastJob()
 		if err := client.Shrink(ctx, job.SlurmJob, megabytes); err != nil {
 			return results[:i], explain(err)
 		}
@@ -70,7 +70,7 @@ func Shrink(ctx context.Context, run *status.Run, bytes int64) ([]Result, error)
 	// Slurm's nodes refuse the steps that are made in the second in which they hear of the change.
 	last := units[len(units)-1]
 	for deadline := time.Now().Add(30 * time.Second); slurm.Pause(ctx, time.Second) && time.Now().Before(deadline); {
-		if _, _, err := presentUse(ctx, client, run.Record.Binary, &last.Jobs[len(last.Jobs)-1], last.Queued[0].Nodes); err == nil {
+		if _, _, err := presentUse(ctx, client, run.Record.Binary, last.LastJob(), last.Queued[0].Nodes); err == nil {
 			break
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -48,7 +49,7 @@ func Take(ctx context.Context, run *status.Run) ([]*Unit, error) {
 	}
 	var running []*status.Unit
 	for _, unit := range run.Holding() {
-		if attempts := unit.Jobs[len(unit.Jobs)-1].Attempts; len(attempts) > 0 && attempts[len(attempts)-1].Ending == nil {
+		if unit.OpenAttempt() != nil {
 			running = append(running, unit)
 		}
 	}
@@ -67,18 +68,11 @@ func Take(ctx context.Context, run *status.Run) ([]*Unit, error) {
 		})
 	}
 	err := taking.Wait()
-	var answered []*Unit
-	for _, result := range results {
-		if result != nil {
-			answered = append(answered, result)
-		}
-	}
-	return answered, err
+	return slices.DeleteFunc(results, func(result *Unit) bool { return result == nil }), err
 }
 
 func takeUnit(ctx context.Context, run *status.Run, unit *status.Unit) (*Unit, error) {
-	job := unit.Jobs[len(unit.Jobs)-1]
-	attempt := job.Attempts[len(job.Attempts)-1]
+	job, attempt := unit.LastJob(), unit.OpenAttempt()
 	step := func(ctx context.Context, options []string, argv ...string) *exec.Cmd {
 		return run.Client().Beside(ctx, job.SlurmNumber, attempt.Nodes, options, argv...)
 	}

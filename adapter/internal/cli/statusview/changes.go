@@ -61,13 +61,14 @@ func givenFields(page *terminal.Page, run *status.Run, now time.Time) {
 		lines = append(lines, line)
 	}
 	if len(run.Units) == 1 {
-		lines = append(lines, carriedOver(run.Units[0].Jobs)...)
+		lines = append(lines, carriedOver(run.Units[0])...)
 	}
 	page.Field("changed", lines...)
 }
 
-func carriedOver(jobs []record.Job) (lines []string) {
-	for _, job := range jobs[max(len(jobs)-1, 0):] {
+// carriedOver lists what scontrol update has given the unit's later jobs.
+func carriedOver(unit *status.Unit) (lines []string) {
+	if job := unit.LastJob(); job != nil {
 		for _, term := range job.Terms {
 			if term.Carried {
 				lines = append(lines, fmt.Sprintf("--%s=%s, from scontrol update", term.Name, term.Given))

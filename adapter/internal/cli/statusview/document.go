@@ -52,7 +52,7 @@ func NewDocument(runs []*status.Run, now time.Time) Document {
 func describe(unit *status.Unit, now time.Time) unitJSON {
 	f := figuresOf([]*status.Unit{unit}, now)
 	u := unitJSON{Unit: unit, Progress: unit.Progress(), SecondsUsed: f.used.Round(time.Millisecond).Seconds()}
-	if job := queuedJob(unit); job != nil {
+	if job := unit.PendingJob(); job != nil {
 		u.PendingMessage, u.EstimatedStart = new(waitingWords(job)), estimate(job, now)
 		if job.Reason != "" {
 			u.PendingReason = &job.Reason

@@ -81,7 +81,7 @@ func figuresOf(units []*status.Unit, now time.Time) figures {
 }
 
 func (f *figures) noteLive(unit *status.Unit, now time.Time) {
-	job := &unit.Jobs[len(unit.Jobs)-1]
+	job := unit.LastJob()
 	limit := job.Limit
 	if len(unit.Queued) > 0 && !unit.Queued[0].End.IsZero() {
 		limit = unit.Queued[0].End

@@ -95,17 +95,9 @@ func Waiting(job *slurm.Job, now time.Time) string {
 	return text
 }
 
-// queuedJob returns the job that a pending unit waits in, or nil.
-func queuedJob(unit *status.Unit) *slurm.Job {
-	if unit.State != status.Pending || len(unit.Queued) == 0 {
-		return nil
-	}
-	return &unit.Queued[0]
-}
-
 // Doing says in one sentence what a unit is doing. For one in the queue, that is why it waits and for how long.
 func Doing(unit *status.Unit, now time.Time) string {
-	if job := queuedJob(unit); job != nil && strings.HasPrefix(unit.Message, "queued") {
+	if job := unit.PendingJob(); job != nil && strings.HasPrefix(unit.Message, "queued") {
 		return unit.Message + ": " + Waiting(job, now)
 	}
 	return unit.Message

@@ -74,7 +74,7 @@ func mayStillTell(view *status.View, state *status.Run) bool {
 		if len(unit.Jobs) == 0 {
 			return false
 		}
-		job, listed := jobs[unit.Jobs[len(unit.Jobs)-1].SlurmJob]
+		job, listed := jobs[unit.LastJob().SlurmJob]
 		return listed && state.Owns(job) && (job.Running() || job.Completing())
 	})
 }

@@ -328,7 +328,7 @@ func afterLastAttempt(unit *status.Unit, attempt *record.Attempt) string {
 		return cmp.Or(attempt.Decision, "going on")
 	}
 	// A later job may have ended the unit before it started an attempt, as when its setup failed.
-	if job := unit.Jobs[len(unit.Jobs)-1]; job.Worked && len(job.Attempts) == 0 {
+	if job := unit.LastJob(); job.Worked && len(job.Attempts) == 0 {
 		return "went on in Slurm job " + job.SlurmJob
 	}
 	// Only what follows the attempt's own message is dispatch's. Any other "; " may be in the user's text.

@@ -156,12 +156,8 @@ func openIn(run *record.Run, selection record.Selection) (all []*record.Run) {
 	if !run.Evaluating() {
 		return nil
 	}
-	for _, stage := range run.Stages {
-		for index := range stage.Sweep.Size() {
-			if key := (record.Key{Stage: stage.Name, Index: index}); run.Picks(selection, key) {
-				all = append(all, open(run, key)...)
-			}
-		}
+	for key := range run.Picked(selection) {
+		all = append(all, open(run, key)...)
 	}
 	return all
 }

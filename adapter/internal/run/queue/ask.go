@@ -13,7 +13,7 @@ func Ask(ctx context.Context, run *status.Run, units []*status.Unit, kind record
 	requests := make([]record.Request, len(units))
 	for i, unit := range units {
 		var err error
-		if requests[i], err = run.Record.Ask(unit.Key(), unit.Jobs[len(unit.Jobs)-1].Turn, kind); err != nil {
+		if requests[i], err = run.Record.Ask(unit.Key(), unit.LastJob().Turn, kind); err != nil {
 			return nil, fmt.Errorf("cannot leave the request for %s: %w", unit.ID, err)
 		}
 	}

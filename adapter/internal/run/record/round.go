@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -190,6 +191,19 @@ type Points struct {
 // Picks reports whether a selection covers the unit.
 func (r *Run) Picks(s Selection, key Key) bool {
 	return r.picksStage(s, key.Stage) && (s.Index == nil || *s.Index == key.Index) && (s.Points == nil || s.Points.Keys[key])
+}
+
+// Picked yields the units that a selection covers, in the order of their stages and points.
+func (r *Run) Picked(s Selection) iter.Seq[Key] {
+	return func(yield func(Key) bool) {
+		for _, stage := range r.Stages {
+			for index := range stage.Sweep.Size() {
+				if key := (Key{stage.Name, index}); r.Picks(s, key) && !yield(key) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // picksStage keeps a point's number away from the stages that have no sweep, unless one is named or none has.

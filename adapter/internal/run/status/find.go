@@ -105,12 +105,9 @@ func Element(run *record.Run, name string) (record.Selection, error) {
 
 // unitWith returns the first unit that has the record of a job that matches.
 func unitWith(run *record.Run, matches func(record.Job) bool) (record.Key, bool) {
-	for _, stage := range run.Stages {
-		for index := range stage.Sweep.Size() {
-			key := record.Key{Stage: stage.Name, Index: index}
-			if jobs, _ := run.Jobs(key); slices.ContainsFunc(jobs, matches) {
-				return key, true
-			}
+	for key := range run.Picked(record.Selection{}) {
+		if jobs, _ := run.Jobs(key); slices.ContainsFunc(jobs, matches) {
+			return key, true
 		}
 	}
 	return record.Key{}, false

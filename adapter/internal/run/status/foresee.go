@@ -13,7 +13,7 @@ func (r *Run) ForeseeLosses() {
 		if unit.Done || len(unit.Queued) != 1 || len(unit.Jobs) == 0 {
 			continue
 		}
-		report, last := &unit.Queued[0], &unit.Jobs[len(unit.Jobs)-1]
+		report, last := &unit.Queued[0], unit.LastJob()
 		silent := report.ID == last.SlurmJob && last.Worked && last.Ending == nil
 		lost := last.Lost != nil || recovery.SlurmReason(report) == record.NodeLost
 		if !silent || !lost || !report.Completing() || recovery.Requeued(last.Restarts, report) {

@@ -11,7 +11,7 @@ import (
 func (r *Run) Holding() []*Unit {
 	var units []*Unit
 	for _, unit := range r.Units {
-		if n := len(unit.Jobs); n > 0 && len(unit.Queued) > 0 && unit.Queued[0].ID == unit.Jobs[n-1].SlurmJob && unit.Queued[0].Running() && r.SlurmError == nil {
+		if job := unit.LastJob(); job != nil && len(unit.Queued) > 0 && unit.Queued[0].ID == job.SlurmJob && unit.Queued[0].Running() && r.SlurmError == nil {
 			units = append(units, unit)
 		}
 	}

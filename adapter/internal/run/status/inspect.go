@@ -90,12 +90,8 @@ func (v *View) Run(run *record.Run, selection record.Selection) *Run {
 	}
 	defer in.close()
 	result := &Run{ID: run.ID, Name: run.Name, Dir: run.Dir, Created: &run.Created, Units: []*Unit{}, Record: run, Rounds: in.rounds, Changes: in.changes}
-	for _, stage := range run.Stages {
-		for index := range stage.Sweep.Size() {
-			if key := (record.Key{Stage: stage.Name, Index: index}); run.Picks(selection, key) {
-				result.Units = append(result.Units, in.unit(key))
-			}
-		}
+	for key := range run.Picked(selection) {
+		result.Units = append(result.Units, in.unit(key))
 	}
 	if len(result.Units) > 0 {
 		result.Summarize()

@@ -53,8 +53,8 @@ func (p *Pacer) Looked(state *Run) {
 		seen := known[unit.Key()]
 		if seen == nil || seen.round != unit.Round {
 			seen = &watchedUnit{key: unit.Key(), round: unit.Round}
-			if n := len(unit.Jobs); n > 0 {
-				seen.updated = unit.Jobs[n-1].Updated
+			if job := unit.LastJob(); job != nil {
+				seen.updated = job.Updated
 			}
 		}
 		seen.final, seen.paused = false, unit.State == Paused

@@ -17,17 +17,10 @@ type Stall struct {
 
 // stallOf returns the stall of the attempt that is running, or nil.
 func stallOf(unit *Unit) *Stall {
-	if unit.State != Running || len(unit.Jobs) == 0 {
-		return nil
+	if attempt := unit.OpenAttempt(); unit.State == Running && attempt != nil && attempt.Stall != nil {
+		return DescribeStall(attempt.Stall)
 	}
-	var last record.Attempt
-	if attempts := unit.Jobs[len(unit.Jobs)-1].Attempts; len(attempts) > 0 {
-		last = attempts[len(attempts)-1]
-	}
-	if last.Stall == nil || last.Ending != nil {
-		return nil
-	}
-	return DescribeStall(last.Stall)
+	return nil
 }
 
 // DescribeStall returns a recorded stall as the commands give it.

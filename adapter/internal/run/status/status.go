@@ -88,6 +88,32 @@ type Unit struct {
 // Key names the unit within its run.
 func (u *Unit) Key() record.Key { return record.Key{Stage: u.Stage, Index: u.Index} }
 
+// LastJob returns the last of Jobs, or nil if no Slurm job has started.
+func (u *Unit) LastJob() *record.Job {
+	if len(u.Jobs) == 0 {
+		return nil
+	}
+	return &u.Jobs[len(u.Jobs)-1]
+}
+
+// OpenAttempt returns the last job's attempt that has not ended, or nil.
+func (u *Unit) OpenAttempt() *record.Attempt {
+	if job := u.LastJob(); job != nil {
+		if n := len(job.Attempts); n > 0 && job.Attempts[n-1].Ending == nil {
+			return &job.Attempts[n-1]
+		}
+	}
+	return nil
+}
+
+// PendingJob returns the Slurm job that a pending unit waits in, or nil.
+func (u *Unit) PendingJob() *slurm.Job {
+	if u.State != Pending || len(u.Queued) == 0 {
+		return nil
+	}
+	return &u.Queued[0]
+}
+
 // Attempt is one start of a unit's command.
 type Attempt struct {
 	ID          string         `json:"id"`

@@ -59,9 +59,9 @@ func (in *inspection) unit(key record.Key) *Unit {
 func (in *inspection) load(unit *Unit) (*record.Job, error) {
 	jobs, err := in.run.Jobs(unit.Key())
 	unit.Jobs = slices.DeleteFunc(jobs, func(job record.Job) bool { return job.Version == 0 || job.Turn.Round > unit.Round })
-	if n := len(unit.Jobs); n > 0 && unit.Jobs[n-1].Turn.Round == unit.Round {
-		unit.SlurmJob = &unit.Jobs[n-1].SlurmJob
-		return &unit.Jobs[n-1], err
+	if last := unit.LastJob(); last != nil && last.Turn.Round == unit.Round {
+		unit.SlurmJob = &last.SlurmJob
+		return last, err
 	}
 	return nil, err
 }

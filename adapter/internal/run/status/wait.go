@@ -69,8 +69,8 @@ func (r *Run) Damage() error {
 func lastWrite(state *Run) time.Time {
 	var latest time.Time
 	for _, unit := range state.Units {
-		if n := len(unit.Jobs); n > 0 && unit.Jobs[n-1].Updated.After(latest) {
-			latest = unit.Jobs[n-1].Updated
+		if job := unit.LastJob(); job != nil && job.Updated.After(latest) {
+			latest = job.Updated
 		}
 	}
 	return latest
@@ -81,7 +81,7 @@ func linger(ctx context.Context, state *Run) {
 	ids := map[string]bool{}
 	for _, unit := range state.Units {
 		// An earlier job can stay COMPLETING on a dead node for minutes.
-		for _, job := range unit.Jobs[max(len(unit.Jobs)-1, 0):] {
+		if job := unit.LastJob(); job != nil {
 			ids[job.SlurmJob] = true
 			if job.Standby != nil {
 				ids[job.Standby.Job] = true

@@ -64,7 +64,7 @@ func (c Command) Restart(ctx context.Context) error {
 		if i < 0 {
 			return nil
 		}
-		started := c.Run.As(changes.UpTo(running[i].Jobs[len(running[i].Jobs)-1].Change), key)
+		started := c.Run.As(changes.UpTo(running[i].LastJob().Change), key)
 		if shape := queue.Reshaped(started.Stage(key.Stage).Options, options); len(shape) > 0 {
 			return exit.Usagef("a new %s needs a new allocation, and a restart keeps this one; use 'dispatch pause' and then 'dispatch resume --set ...'", strings.Join(shape, ", "))
 		}
@@ -77,7 +77,7 @@ func (c Command) Restart(ctx context.Context) error {
 	// A snapshot takes time. A job that has started meanwhile lacks the change too, and one that has ended needs nothing.
 	if since != nil {
 		state, running = since, filter(since.Holding(), func(unit *status.Unit) bool {
-			job := unit.Jobs[len(unit.Jobs)-1]
+			job := unit.LastJob()
 			return c.picks(unit) && isLive(unit) && job.Ending == nil && job.Change < since.Changes.Latest()
 		})
 	}
@@ -89,7 +89,7 @@ func (c Command) Restart(ctx context.Context) error {
 }
 
 func restartable(unit *status.Unit) bool {
-	job := unit.Jobs[len(unit.Jobs)-1]
+	job := unit.LastJob()
 	return isLive(unit) && job.Worked && job.Ending == nil
 }
 
@@ -150,7 +150,7 @@ func (c Command) apply(ctx context.Context, units []*status.Unit) (*status.Run, 
 	return state, changed, nil
 }
 
-func isQueued(unit *status.Unit) bool { return unit.State == status.Pending && len(unit.Queued) > 0 }
+func isQueued(unit *status.Unit) bool { return unit.PendingJob() != nil }
 
 // amend changes those of a unit's jobs that are pending.
 func amend(ctx context.Context, state *status.Run, unit *status.Unit, settings []string) error {
