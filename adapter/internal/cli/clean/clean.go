@@ -191,11 +191,8 @@ func checkpoints(home record.Home, all []*status.Run) []string {
 	for _, run := range all {
 		for _, unit := range run.Units {
 			for _, attempt := range recovery.Attempts(unit.Jobs) {
-				for _, save := range attempt.Progress.Published {
+				for _, save := range attempt.Saves() {
 					paths = append(paths, save.Path)
-				}
-				if from := attempt.Progress.ResumedFrom; from != nil {
-					paths = append(paths, from.Path)
 				}
 			}
 		}

@@ -23,11 +23,7 @@ func lastIntactSave(attempts []record.Attempt) (saved time.Time, anyTorn bool) {
 		}
 	}
 	for _, attempt := range attempts {
-		saves := slices.Clone(attempt.Progress.Published)
-		if from := attempt.Progress.ResumedFrom; from != nil {
-			saves = append(saves, *from)
-		}
-		for _, save := range saves {
+		for _, save := range attempt.Saves() {
 			if !slices.Contains(torn, save.Path) && save.Time.After(saved) {
 				saved = save.Time
 			}

@@ -47,10 +47,8 @@ func figuresOf(units []*status.Unit, now time.Time) figures {
 			if len(units) == 1 {
 				f.attempts, f.nodes = len(unit.Attempts), job.Nodes
 				for _, attempt := range job.Attempts {
-					if saves := attempt.Progress.Published; len(saves) > 0 {
-						f.checkpoint = &saves[len(saves)-1]
-					} else if attempt.Progress.ResumedFrom != nil {
-						f.checkpoint = attempt.Progress.ResumedFrom
+					if last := attempt.LastSave(); last != nil {
+						f.checkpoint = last
 					}
 					f.nodes = attempt.Nodes
 				}

@@ -232,6 +232,27 @@ type Attempt struct {
 	Decision string `json:"decision,omitempty"`
 }
 
+// Saves returns the save that the attempt resumed from, if any, and then those that it has published.
+func (a *Attempt) Saves() []link.Checkpoint {
+	if from := a.Progress.ResumedFrom; from != nil {
+		return append([]link.Checkpoint{*from}, a.Progress.Published...)
+	}
+	return a.Progress.Published
+}
+
+// LastSave returns the last of Saves, or nil.
+func (a *Attempt) LastSave() *link.Checkpoint {
+	if n := len(a.Progress.Published); n > 0 {
+		return &a.Progress.Published[n-1]
+	}
+	return a.Progress.ResumedFrom
+}
+
+// SameSave reports whether a and b are one save, and not two at one path. Nil is no save.
+func SameSave(a, b *link.Checkpoint) bool {
+	return a != nil && b != nil && a.Path == b.Path && a.Time.Equal(b.Time)
+}
+
 // Standby is the Slurm job that is queued to follow this one. Its token is the run's for the next turn.
 type Standby struct {
 	Job     string   `json:"job,omitempty"`

@@ -62,8 +62,6 @@ func RoleDir(attemptDir, name string) string { return filepath.Join(attemptDir, 
 
 // Equal reports whether two reports say the same.
 func (t RoleTraining) Equal(other RoleTraining) bool {
-	same := func(a, b *link.Checkpoint) bool {
-		return a == b || a != nil && b != nil && a.Path == b.Path && a.Time.Equal(b.Time)
-	}
+	same := func(a, b *link.Checkpoint) bool { return a == b || SameSave(a, b) }
 	return t.WorldSize == other.WorldSize && t.SharedLogs == other.SharedLogs && same(t.ResumedFrom, other.ResumedFrom) && same(t.Published, other.Published)
 }

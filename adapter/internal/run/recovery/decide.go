@@ -9,6 +9,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/terminal"
 )
 
 // Action is what to do next.
@@ -117,9 +118,9 @@ func (s situation) stop(format string, args ...any) Decision {
 
 func (s situation) giveUp() Decision {
 	if s.policy.Checkpoints {
-		return s.stop("gave up after %s with no new checkpoint (recovery.retries)", count(s.restartsSpent(), "restart"))
+		return s.stop("gave up after %s with no new checkpoint (recovery.retries)", terminal.Count(s.restartsSpent(), "restart"))
 	}
-	return s.stop("gave up after %s (recovery.retries)", count(s.restartsSpent(), "restart"))
+	return s.stop("gave up after %s (recovery.retries)", terminal.Count(s.restartsSpent(), "restart"))
 }
 
 func (s situation) restart() Decision {
@@ -309,11 +310,4 @@ func WorkNodes(policy plan.Recovery, job *record.Job) []string {
 func GoodNodes(job *record.Job) []string {
 	bad := append(BadNodes(record.Job{Attempts: job.Attempts}), job.DeadSpares...)
 	return slices.DeleteFunc(slices.Clone(job.Nodes), func(node string) bool { return slices.Contains(bad, node) })
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

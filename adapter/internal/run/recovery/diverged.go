@@ -8,6 +8,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/terminal"
 	"dispatch-slurm/launcher/link"
 	"dispatch-slurm/launcher/progress"
 )
@@ -99,11 +100,7 @@ func IsAfterLastFinite(save link.Checkpoint, training *progress.Status) bool {
 func soundSave(policy plan.Recovery, attempts []record.Attempt) *link.Checkpoint {
 	spoiled, seen := Spoiled(policy, attempts), map[string]bool{}
 	for _, attempt := range slices.Backward(attempts) {
-		saves := attempt.Progress.Published
-		if from := attempt.Progress.ResumedFrom; from != nil {
-			saves = slices.Concat([]link.Checkpoint{*from}, saves)
-		}
-		for _, save := range slices.Backward(saves) {
+		for _, save := range slices.Backward(attempt.Saves()) {
 			if !seen[save.Path] && !includes(spoiled, &save) {
 				return &save
 			}
@@ -114,7 +111,7 @@ func soundSave(policy plan.Recovery, attempts []record.Attempt) *link.Checkpoint
 }
 
 func includes(saves []link.Checkpoint, save *link.Checkpoint) bool {
-	return slices.ContainsFunc(saves, func(other link.Checkpoint) bool { return same(&other, save) })
+	return slices.ContainsFunc(saves, func(other link.Checkpoint) bool { return record.SameSave(&other, save) })
 }
 
 // rollbacksSpent counts the rollbacks before the last attempt, since training last diverged beyond a higher save than
@@ -161,7 +158,7 @@ func (s situation) afterDivergence() Decision {
 	case includes(Spoiled(s.policy, attempts[:last]), attempts[last].Progress.ResumedFrom):
 		return s.stop(savesAreGone)
 	case spent >= s.policy.Retries:
-		return s.stop("gave up after %s (recovery.retries)", count(spent, "rollback"))
+		return s.stop("gave up after %s (recovery.retries)", terminal.Count(spent, "rollback"))
 	}
 	if s.restartsSpent() >= s.policy.Retries {
 		return s.giveUp()

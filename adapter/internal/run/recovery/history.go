@@ -96,14 +96,10 @@ func progressed(attempt, next *record.Attempt) bool {
 		return true
 	case saved.Step <= 0:
 		// A program may save as it fails, however little it has done.
-		return !same(saved, resumed) && (again || !failedSoon(attempt) || attempt.Ending.Time.Sub(saved.Time) > time.Minute)
+		return !record.SameSave(saved, resumed) && (again || !failedSoon(attempt) || attempt.Ending.Time.Sub(saved.Time) > time.Minute)
 	}
 	// A count that starts again with each epoch goes down, and the next attempt still prefers the save.
-	return saved.Step > resumed.Step || saved.Path != resumed.Path && next != nil && same(saved, next.Progress.ResumedFrom)
-}
-
-func same(a, b *link.Checkpoint) bool {
-	return a != nil && b != nil && a.Path == b.Path && a.Time.Equal(b.Time)
+	return saved.Step > resumed.Step || saved.Path != resumed.Path && next != nil && record.SameSave(saved, next.Progress.ResumedFrom)
 }
 
 // Fallback returns the checkpoints that the next attempt must avoid, and the one among them that is
@@ -129,7 +125,7 @@ func Fallback(policy plan.Recovery, attempts []record.Attempt) (avoid []link.Che
 		return avoid, nil
 	}
 	suspect := attempts[n-1].Progress.ResumedFrom
-	if !same(suspect, attempts[n-2].Progress.ResumedFrom) || slices.ContainsFunc(avoid, func(c link.Checkpoint) bool { return same(&c, suspect) }) {
+	if !record.SameSave(suspect, attempts[n-2].Progress.ResumedFrom) || includes(avoid, suspect) {
 		return avoid, nil
 	}
 	return append(avoid, *suspect), suspect
@@ -164,10 +160,8 @@ func Worked(attempts []record.Attempt) bool {
 func Saved(attempts []record.Attempt) []string {
 	var paths []string
 	for _, attempt := range attempts {
-		if published := attempt.Progress.Published; len(published) > 0 {
-			paths = append(paths, published[len(published)-1].Path)
-		} else if from := attempt.Progress.ResumedFrom; from != nil {
-			paths = append(paths, from.Path)
+		if last := attempt.LastSave(); last != nil {
+			paths = append(paths, last.Path)
 		}
 		for _, role := range attempt.Roles {
 			if newest := role.Training.Checkpoint(); newest != nil {
