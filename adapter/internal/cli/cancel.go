@@ -33,10 +33,10 @@ Examples:
 			}
 			// Evaluations go first, so that they count as cancelled by dispatch. One that is queued meanwhile goes with its unit.
 			for _, part := range parts {
-				if ended, err := evaluate.Cancel(c.Context, run, part); err != nil {
+				if cancelled, err := evaluate.Cancel(c.Context, run, part); err != nil {
 					notef("warning: %v", err)
-				} else if ended > 0 {
-					notef("cancelled %s", terminal.Count(ended, "evaluation"))
+				} else if cancelled > 0 {
+					notef("cancelled %s", terminal.Count(cancelled, "evaluation"))
 				}
 			}
 			live, err := queue.Cancel(c.Context, run, parts...)

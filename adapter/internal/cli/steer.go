@@ -127,8 +127,8 @@ func steerRun(c *cli.Context, act func(steer.Command, context.Context) error) er
 // becomeOwnBinary hands the command to the run's copy of dispatch, unless this is the same program. A later release
 // might write a script that the run's supervisors cannot read.
 func becomeOwnBinary(run *record.Run) error {
-	if _, err := os.Stat(run.Binary); err != nil {
-		return fmt.Errorf("the run's copy of dispatch is gone: %w; submit the job file again", err)
+	if err := run.CheckBinary(); err != nil {
+		return err
 	}
 	if same, err := record.IsThisProgram(run.Binary); same || err != nil {
 		return err

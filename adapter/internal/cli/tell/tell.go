@@ -253,7 +253,7 @@ func wanted(settings *notify.Settings, event notify.Event, state *status.Run) bo
 		return settings.Wants(event)
 	}
 	// A unit that was cancelled in the queue has no time, so only a cancel of the whole shows in the round.
-	whole := state.Rounds[len(state.Rounds)-1].Cancelled(record.Key{Stage: "*"})
+	whole := state.Rounds[len(state.Rounds)-1].AllCancelled()
 	ended := func(unit *status.Unit) time.Time { return cmp.Or(unit.Final, &record.Ending{}).Time }
 	last := slices.MaxFunc(state.Units, func(a, b *status.Unit) int { return ended(a).Compare(ended(b)) })
 	return !whole && last.State == status.Succeeded && settings.Wants(notify.Succeeded)

@@ -44,7 +44,7 @@ func Make(ctx context.Context, run *record.Run, keys []record.Key, wish Wish, no
 		return nil, nil, fmt.Errorf("cannot read what %s was submitted from: %w", run.ID, err)
 	}
 	defer func() {
-		if d.snapshot != nil && after.Latest() == before.Latest() {
+		if d.snapshot != nil { // no recorded change uses it
 			os.RemoveAll(run.SnapshotFolder(d.snapshot))
 		}
 	}()

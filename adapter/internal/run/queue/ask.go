@@ -9,16 +9,14 @@ import (
 )
 
 // Ask leaves a request for the supervisor of each of the units, which must be among the run's Holding.
-func Ask(ctx context.Context, run *status.Run, units []*status.Unit, kind record.RequestKind) ([]record.Request, error) {
-	requests := make([]record.Request, len(units))
-	for i, unit := range units {
-		var err error
-		if requests[i], err = run.Record.Ask(unit.Key(), unit.LastJob().Turn, kind); err != nil {
-			return nil, fmt.Errorf("cannot leave the request for %s: %w", unit.ID, err)
+func Ask(ctx context.Context, run *status.Run, units []*status.Unit, kind record.RequestKind) error {
+	for _, unit := range units {
+		if err := run.Record.Ask(unit.Key(), unit.LastJob().Turn, kind); err != nil {
+			return fmt.Errorf("cannot leave the request for %s: %w", unit.ID, err)
 		}
 	}
 	Nudge(ctx, run, units)
-	return requests, nil
+	return nil
 }
 
 // Nudge has the supervisors of the units look at the disk now. Without it they do within seconds, so it cannot fail.

@@ -59,7 +59,7 @@ func (r *Run) MarkCancelled(round int, selection Selection, skipped ...Key) erro
 	return nil
 }
 
-func markerNames(key Key) []string {
+func cancelNames(key Key) []string {
 	return []string{"cancel", "cancel." + FileName(key.Stage), "cancel." + key.String()}
 }
 
@@ -71,13 +71,23 @@ func (r *Run) Cancelled(round int, key Key) bool {
 
 // Cancelled reports whether a marker covers the unit.
 func (r *Round) Cancelled(key Key) bool {
-	return len(r.markers) > 0 && slices.ContainsFunc(markerNames(key), func(name string) bool { return r.markers[name] != nil })
+	return len(r.markers) > 0 && slices.ContainsFunc(cancelNames(key), r.hasMarker)
 }
+
+// StageCancelled reports whether one marker covers all of a stage.
+func (r *Round) StageCancelled(stage string) bool {
+	return r.AllCancelled() || r.hasMarker("cancel."+FileName(stage))
+}
+
+// AllCancelled reports whether one marker covers the whole run.
+func (r *Round) AllCancelled() bool { return r.hasMarker("cancel") }
+
+func (r *Round) hasMarker(name string) bool { return r.markers[name] != nil }
 
 // CancelledFirst reports whether a cancel reached the unit before it was skipped. If what it needs was
 // cancelled with it, it counts as skipped.
 func (r *Run) CancelledFirst(round *Round, key Key, skip *Ending) bool {
-	return len(round.markers) > 0 && slices.ContainsFunc(markerNames(key), func(name string) bool {
+	return len(round.markers) > 0 && slices.ContainsFunc(cancelNames(key), func(name string) bool {
 		m := round.markers[name]
 		if m == nil {
 			return false

@@ -72,7 +72,7 @@ func (r *Run) LatestChange() (latest int, err error) {
 }
 
 // Steerable reports whether the run's supervisors know of changes and pauses.
-func (r *Run) Steerable() bool { return r.Takes(Restart) && !r.Direct }
+func (r *Run) Steerable() bool { return slices.Contains(r.Requests, Restart) && !r.Direct }
 
 // Changes reads all of the run's changes.
 func (r *Run) Changes() (Changes, error) {

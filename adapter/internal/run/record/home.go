@@ -75,6 +75,14 @@ func openOwnBinary() (source *os.File, size int64, name string, err error) {
 	return source, size, hex.EncodeToString(hash.Sum(nil))[:16], nil
 }
 
+// CheckBinary fails if the run's copy of dispatch is gone.
+func (r *Run) CheckBinary() error {
+	if _, err := os.Stat(r.Binary); err != nil {
+		return fmt.Errorf("the run's copy of dispatch is gone: %w; submit the job file again", err)
+	}
+	return nil
+}
+
 // IsThisProgram reports whether a path from InstallBinary is the running program, or a copy of it.
 func IsThisProgram(binary string) (bool, error) {
 	source, _, name, err := openOwnBinary()

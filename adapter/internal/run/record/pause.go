@@ -38,10 +38,10 @@ func (r *Run) MarkPaused(round int, keys []Key) error {
 func (r *Run) Marked(round int, key Key) (cancelled, paused bool) {
 	names, _ := Names(r.roundDir(round))
 	listed := func(name string) bool { return slices.Contains(names, name) }
-	return slices.ContainsFunc(markerNames(key), listed), slices.ContainsFunc(pauseNames(key), listed)
+	return slices.ContainsFunc(cancelNames(key), listed), slices.ContainsFunc(pauseNames(key), listed)
 }
 
 // Paused reports whether a pause's marker covers the unit.
 func (r *Round) Paused(key Key) bool {
-	return len(r.markers) > 0 && slices.ContainsFunc(pauseNames(key), func(name string) bool { return r.markers[name] != nil })
+	return len(r.markers) > 0 && slices.ContainsFunc(pauseNames(key), r.hasMarker)
 }

@@ -27,9 +27,9 @@ const Restart RequestKind = "restart"
 func requestPrefix(turn Turn) string { return "request-" + turn.String() + "-" }
 
 // Ask leaves a request for a turn.
-func (r *Run) Ask(key Key, turn Turn, kind RequestKind) (Request, error) {
-	request := Request{kind, fmt.Sprintf("%d.%s", time.Now().UnixMilli(), strings.ToLower(rand.Text()[:6]))}
-	return request, os.WriteFile(filepath.Join(r.UnitDir(key), requestPrefix(turn)+request.ID+"-"+string(kind)), nil, 0o600)
+func (r *Run) Ask(key Key, turn Turn, kind RequestKind) error {
+	id := fmt.Sprintf("%d.%s", time.Now().UnixMilli(), strings.ToLower(rand.Text()[:6]))
+	return os.WriteFile(filepath.Join(r.UnitDir(key), requestPrefix(turn)+id+"-"+string(kind)), nil, 0o600)
 }
 
 // TurnsAndRequests is Turns, and with the same look finds the requests for one of them, oldest first.
@@ -47,9 +47,6 @@ func (r *Run) TurnsAndRequests(key Key, turn Turn) (turns []Turn, requests []Req
 	slices.SortFunc(turns, Turn.Compare)
 	return turns, requests, err
 }
-
-// Takes reports whether the run's copy of dispatch knows a kind of request.
-func (r *Run) Takes(kind RequestKind) bool { return slices.Contains(r.Requests, kind) }
 
 // KnownRequests are the kinds that this program's supervisor acts on.
 var KnownRequests = []RequestKind{Restart}

@@ -133,9 +133,7 @@ func (v *View) examine(q *queue, job *slurm.Job) {
 
 // cancelledByDispatch reports that dispatch cancel has marked all of a round's stages.
 func (in *inspection) cancelledByDispatch(round *record.Round) bool {
-	return !slices.ContainsFunc(in.run.Stages, func(stage record.Stage) bool {
-		return !round.Cancelled(record.Key{Stage: stage.Name, Index: -1})
-	})
+	return !slices.ContainsFunc(in.run.Stages, func(stage record.Stage) bool { return !round.StageCancelled(stage.Name) })
 }
 
 // Word returns Slurm's last word on one of a run's jobs, or nil if nobody remembers it.

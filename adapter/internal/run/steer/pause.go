@@ -26,7 +26,7 @@ func (c Command) Pause(ctx context.Context) error {
 		} else if len(state.Rounds) == marked {
 			break
 		}
-		units, marked = withBehind(state, c.live(state), isLive), len(state.Rounds)
+		units, marked = withDependents(state, c.live(state), isLive), len(state.Rounds)
 		for _, round := range state.Rounds {
 			inRound := filter(units, func(unit *status.Unit) bool { return unit.Round == round.Number })
 			if err := c.Run.MarkPaused(round.Number, keys(inRound)); err != nil {
@@ -37,8 +37,7 @@ func (c Command) Pause(ctx context.Context) error {
 	if len(units) == 0 {
 		return exit.Usagef("nothing to pause: %s has ended", c.Wish.Part)
 	}
-	picked := set(units)
-	running := filter(state.Holding(), func(unit *status.Unit) bool { return picked[unit.Key()] })
+	running := among(state.Holding(), set(units))
 	queue.Nudge(ctx, state, running)
 	if err := queue.Sweep(ctx, c.Run, false); err != nil {
 		return exit.With(exit.Unavailable, fmt.Errorf("%w; %s is marked as paused, so its supervisors stop by themselves, and its queued jobs end as they start", err, names(state, units)))
@@ -57,8 +56,7 @@ func (c Command) Resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	isPaused := func(unit *status.Unit) bool { return unit.State == status.Paused }
-	picked := set(withBehind(state, filter(c.live(state), isPaused), isPaused))
+	picked := set(withDependents(state, filter(c.live(state), isPaused), isPaused))
 	paused := set(filter(state.Units, isPaused))
 	waits := ""
 	for _, unit := range state.Units { // one that needs a unit which stays paused stays paused too
@@ -67,7 +65,7 @@ func (c Command) Resume(ctx context.Context) error {
 			picked[unit.Key()], waits = false, fmt.Sprintf("%s needs %s, which is paused too; resume that", unit.ID, c.Run.UnitID(needed[i]))
 		}
 	}
-	units := filter(state.Units, func(unit *status.Unit) bool { return picked[unit.Key()] })
+	units := among(state.Units, picked)
 	switch {
 	case len(units) == 0 && waits != "":
 		return exit.Usagef("%s", waits)

@@ -29,27 +29,17 @@ type Command struct {
 
 // Check refuses a run whose supervisors could not follow the command.
 func (c Command) Check() error {
+	verb, typed := c.Wish.Command, c.Wish.Command
+	if c.Wish.Command == "retry" {
+		verb, typed = "change", "retry --set"
+	}
 	switch {
 	case c.Run.Direct:
-		return exit.Usagef("%s was handed to sbatch without dispatch submit, so dispatch cannot %s it; submit the job file", c.Run.ID, c.verb())
+		return exit.Usagef("%s was handed to sbatch without dispatch submit, so dispatch cannot %s it; submit the job file", c.Run.ID, verb)
 	case !c.Run.Steerable():
-		return exit.Usagef("%s was submitted by an earlier dispatch, whose jobs know nothing of '%s'; cancel it and submit it again, which resumes from its newest checkpoint", c.Run.ID, c.words())
+		return exit.Usagef("%s was submitted by an earlier dispatch, whose jobs know nothing of '%s'; cancel it and submit it again, which resumes from its newest checkpoint", c.Run.ID, typed)
 	}
 	return nil
-}
-
-func (c Command) verb() string {
-	if c.Wish.Command == "retry" {
-		return "change"
-	}
-	return c.Wish.Command
-}
-
-func (c Command) words() string {
-	if c.Wish.Command == "retry" {
-		return "retry --set"
-	}
-	return c.Wish.Command
 }
 
 func (c Command) picks(unit *status.Unit) bool {
@@ -72,6 +62,8 @@ func (c Command) live(state *status.Run) []*status.Unit {
 
 func isLive(unit *status.Unit) bool { return !unit.Done && unit.State != status.Cancelled }
 
+func isPaused(unit *status.Unit) bool { return unit.State == status.Paused }
+
 func filter(units []*status.Unit, keep func(*status.Unit) bool) []*status.Unit {
 	return slices.DeleteFunc(slices.Clone(units), func(unit *status.Unit) bool { return !keep(unit) })
 }
@@ -91,15 +83,20 @@ func set(units []*status.Unit) map[record.Key]bool {
 	return all
 }
 
-// withBehind adds to the units those that need them, however far behind, and that match.
-func withBehind(state *status.Run, units []*status.Unit, matches func(*status.Unit) bool) []*status.Unit {
+// among returns those of the units that are in the set.
+func among(units []*status.Unit, set map[record.Key]bool) []*status.Unit {
+	return filter(units, func(unit *status.Unit) bool { return set[unit.Key()] })
+}
+
+// withDependents adds to the units those that need them, directly or through others, and that match.
+func withDependents(state *status.Run, units []*status.Unit, matches func(*status.Unit) bool) []*status.Unit {
 	picked := set(units)
 	for _, unit := range state.Units { // a stage comes after those that it needs
 		if matches(unit) && slices.ContainsFunc(status.Needed(state.Record, unit.Key()), func(key record.Key) bool { return picked[key] }) {
 			picked[unit.Key()] = true
 		}
 	}
-	return filter(state.Units, func(unit *status.Unit) bool { return picked[unit.Key()] })
+	return among(state.Units, picked)
 }
 
 // names puts units into words.

@@ -33,12 +33,11 @@ func (c Command) Update(ctx context.Context) error {
 		c.Notef("nothing to change: %s has these values already, or makes no use of them", c.Wish.Part)
 		return nil
 	}
-	holding := set(state.Holding())
-	if running := filter(changed, func(unit *status.Unit) bool { return holding[unit.Key()] }); len(running) > 0 {
+	if running := among(changed, set(state.Holding())); len(running) > 0 {
 		queue.Nudge(ctx, state, running)
 		c.Notef("%s is running: new budgets apply at once, and the rest from its next Slurm job; 'dispatch restart' brings new values now, and 'pause' and 'resume' new resources", names(state, running))
 	}
-	if paused := filter(changed, func(unit *status.Unit) bool { return unit.State == status.Paused }); len(paused) > 0 {
+	if paused := filter(changed, isPaused); len(paused) > 0 {
 		c.Notef("%s is paused, and gets the new values when it is resumed", names(state, paused))
 	}
 	return nil
@@ -81,7 +80,7 @@ func (c Command) Restart(ctx context.Context) error {
 			return c.picks(unit) && isLive(unit) && job.Ending == nil && job.Change < since.Changes.Latest()
 		})
 	}
-	if _, err := queue.Ask(context.WithoutCancel(ctx), state, running, record.Restart); err != nil {
+	if err := queue.Ask(context.WithoutCancel(ctx), state, running, record.Restart); err != nil {
 		return err
 	}
 	c.Notef("restarting %s: it gets the save signal, and then starts again in the same allocation", names(state, running))
@@ -127,16 +126,15 @@ func (c Command) apply(ctx context.Context, units []*status.Unit) (*status.Run, 
 		}
 	}
 	if len(stale) > 0 { // Slurm also refuses to change a job that has just started
-		wasStale := set(stale)
 		if state, err = c.look(ctx); err != nil {
 			return nil, nil, fmt.Errorf("the change is recorded, but the queued job could not be replaced: %w", err)
 		}
-		stale = filter(state.Units, func(unit *status.Unit) bool { return wasStale[unit.Key()] && isQueued(unit) })
+		stale = filter(among(state.Units, set(stale)), isQueued)
 	}
 	if len(stale) > 0 {
 		c.Notef("%s loses its place in the queue, and gets this shell's environment: %s", names(state, stale), causes[0])
 		// The jobs of later stages wait for those that go.
-		stale = withBehind(state, stale, isQueued)
+		stale = withDependents(state, stale, isQueued)
 		if err := c.queueAgain(ctx, state, stale); err != nil {
 			return nil, nil, fmt.Errorf("the change is recorded, but the queued job could not be replaced: %w", err)
 		}

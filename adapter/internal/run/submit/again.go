@@ -114,10 +114,8 @@ func Trial(ctx context.Context, run *record.Run, stage *record.Stage, index int,
 		return err
 	}
 	// The run's own jobs may be what fills a limit on submitted jobs.
-	if _, err := client.Test(ctx, order.Request()); errors.Is(err, slurm.ErrUnreachable) {
-		return exit.With(exit.Unavailable, err)
-	} else if err != nil && !slurm.AtSubmitLimit(err) {
-		return exit.Usagef("Slurm would refuse the job, or never start it: %v", err)
+	if _, err := client.Test(ctx, order.Request()); errors.Is(err, slurm.ErrUnreachable) || err != nil && !slurm.AtSubmitLimit(err) {
+		return trialError(err)
 	}
 	_, err = makeOutputFolders(&record.Run{Dir: run.Dir, Stages: []record.Stage{*stage}}, config)
 	return err

@@ -3,8 +3,6 @@ package submit
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -43,8 +41,8 @@ func Retry(ctx context.Context, run *record.Run, selection record.Selection, not
 		notef("nothing to retry: no unit has failed")
 		return nil
 	}
-	if _, err := os.Stat(run.Binary); err != nil {
-		return fmt.Errorf("the run's copy of dispatch is gone: %w; submit the job file again", err)
+	if err := run.CheckBinary(); err != nil {
+		return err
 	}
 	if err := reclaimRoots(ctx, run, picked, config, notef); err != nil {
 		return err

@@ -266,7 +266,7 @@ func (q *queuer) cancelMarked(ctx context.Context) error {
 	}
 	var ids []string
 	for _, submission := range q.round.Submissions {
-		if marked.Cancelled(record.Key{Stage: submission.Stage, Index: -1}) {
+		if marked.StageCancelled(submission.Stage) {
 			ids = append(ids, submission.Job)
 		}
 	}

@@ -174,12 +174,18 @@ func DryRun(ctx context.Context, home record.Home, job *plan.Job, out io.Writer,
 		}
 		notef("would run: sbatch %s", strings.Join(words, " "))
 		estimate, err := d.client.Test(ctx, request)
-		if errors.Is(err, slurm.ErrUnreachable) {
-			return exit.With(exit.Unavailable, err)
-		} else if err != nil {
-			return exit.Usagef("Slurm would refuse the job, or never start it: %v", err)
+		if err != nil {
+			return trialError(err)
 		}
 		notef("Slurm would accept it: %s", estimate)
 	}
 	return nil
+}
+
+// trialError words a failure of sbatch --test-only, and gives it its exit code.
+func trialError(err error) error {
+	if errors.Is(err, slurm.ErrUnreachable) {
+		return exit.With(exit.Unavailable, err)
+	}
+	return exit.Usagef("Slurm would refuse the job, or never start it: %v", err)
 }
