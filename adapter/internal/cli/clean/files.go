@@ -144,7 +144,7 @@ func (s *survey) sweep() error {
 		}
 	}
 	for _, path := range slices.Concat(first, rounds, []string{marker}) {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := record.Remove(path); err != nil {
 			return fmt.Errorf("cannot remove all of %s: %w", s.run.ID, err)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -141,17 +140,15 @@ func (u Unit) backlogIsFull(ctx context.Context) bool {
 }
 
 // open returns the unit's evaluations for which something is kept.
-func open(run *record.Run, key record.Key) (all []*record.Run) {
+func open(run *record.Run, key record.Key) []*record.Run {
 	names, _ := record.Names(run.EvaluationsDir(key))
+	var ids []string
 	for _, name := range names {
 		if id, ok := strings.CutSuffix(name, openSuffix); ok {
-			if evaluation, err := record.OpenRun(filepath.Join(run.EvaluationsDir(key), id)); err == nil && evaluation.Evaluation != nil {
-				all = append(all, evaluation)
-			}
+			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(all, func(a, b *record.Run) int { return a.Evaluation.Save.Time.Compare(b.Evaluation.Save.Time) })
-	return all
+	return run.OpenEvaluations(key, ids)
 }
 
 // Queue submits the evaluations that have no Slurm job yet, oldest first. After an error it can be called again, by this

@@ -3,7 +3,6 @@ package evaluate
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/launcher/link"
 )
 
@@ -107,21 +107,8 @@ func keepFile(from, to string, mayLink bool) error {
 	if mayLink && os.Link(from, to) == nil {
 		return nil
 	}
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(copied, source)
-	return errors.Join(err, copied.Close(), os.Chtimes(to, info.ModTime(), info.ModTime()))
+	_, err = snapshot.CopyFile(from, to)
+	return err
 }
 
 // firstChanged names the first of the files that is no longer in dir as it was, or returns "".
@@ -166,7 +153,7 @@ func release(run *record.Run) error {
 		if !filepath.IsLocal(f.Name) {
 			continue
 		}
-		err = errors.Join(err, unlessMissing(os.Remove(filepath.Join(dir, f.Name))))
+		err = errors.Join(err, record.Remove(filepath.Join(dir, f.Name)))
 		// The last file of each folder takes that along.
 		for name := f.Name; name != "."; {
 			if name = filepath.Dir(name); os.Remove(filepath.Join(dir, name)) != nil {
@@ -177,12 +164,5 @@ func release(run *record.Run) error {
 	if err != nil {
 		return fmt.Errorf("cannot remove what was kept for %s: %w", run.ID, err)
 	}
-	return unlessMissing(os.Remove(run.Dir + openSuffix))
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return record.Remove(run.Dir + openSuffix)
 }

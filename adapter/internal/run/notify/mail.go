@@ -40,19 +40,17 @@ type UnitMail struct {
 func MailFor(run *record.Run, stage *record.Stage, s *Settings) UnitMail {
 	asked := askedOf(stage)
 	switch {
-	case asked.summarizes():
+	case asked.needsOwnSummary():
 		return UnitMail{Queued: asked.types, Last: NoMail}
-	case asked.types != "" && len(stage.Sweep) > 0 && !asked.has("ARRAY_TASKS"):
+	case asked.forWholeArray():
 		return UnitMail{} // each point is one job, so Slurm's own summary of the array is true
 	case asked.types != "":
 		mail := UnitMail{User: asked.user, Queued: asked.types, Last: asked.types, Ends: map[Event]string{}}
 		mail.Warnings = strings.Join(slices.DeleteFunc(strings.Split(asked.types, ","), func(kind string) bool {
 			return !strings.HasPrefix(strings.ToUpper(kind), "TIME_LIMIT_")
 		}), ",")
-		for _, outcome := range []Event{Succeeded, Failed, Cancelled} {
-			if asked.wants(outcome) {
-				mail.Ends[outcome] = asked.types
-			}
+		for _, outcome := range asked.outcomes() {
+			mail.Ends[outcome] = asked.types
 		}
 		return mail
 	case s != nil && s.Mail != "" && OneUnit(run):
@@ -78,10 +76,10 @@ func (s *Settings) MailedByOwnJob(run *record.Run, event Event) bool {
 // points go on in other jobs. If so, it returns the address, and the outcomes that are to be mailed.
 func SweepMail(stage *record.Stage) (user string, outcomes []Event) {
 	asked := askedOf(stage)
-	if !asked.summarizes() {
+	if !asked.needsOwnSummary() {
 		return "", nil
 	}
-	return asked.user, slices.DeleteFunc([]Event{Succeeded, Failed, Cancelled}, func(outcome Event) bool { return !asked.wants(outcome) })
+	return asked.user, asked.outcomes()
 }
 
 // asked is a stage's --mail-type and --mail-user. types is empty if they ask for no mail.
@@ -104,14 +102,24 @@ func (a asked) has(kind string) bool {
 	return slices.Contains(strings.Split(strings.ToUpper(a.types), ","), kind)
 }
 
-// wants follows Slurm, for which END covers every outcome, and a cancel is no failure.
-func (a asked) wants(outcome Event) bool {
-	return a.has("ALL") || a.has("END") || a.has("FAIL") && outcome == Failed
+// outcomes lists those that are to be mailed. It follows Slurm, for which END covers all, and a cancel is no failure.
+func (a asked) outcomes() []Event {
+	switch {
+	case a.has("ALL") || a.has("END"):
+		return []Event{Succeeded, Failed, Cancelled}
+	case a.has("FAIL"):
+		return []Event{Failed}
+	}
+	return nil
 }
 
-func (a asked) summarizes() bool {
-	return a.types != "" && len(a.stage.Sweep) > 0 && !a.has("ARRAY_TASKS") && a.stage.Recovery.MaxJobs > 1
+// forWholeArray reports a sweep that is to have one mail, and not one for each point.
+func (a asked) forWholeArray() bool {
+	return a.types != "" && len(a.stage.Sweep) > 0 && !a.has("ARRAY_TASKS")
 }
+
+// needsOwnSummary reports that dispatch must send that mail, since points can go on in jobs outside the array.
+func (a asked) needsOwnSummary() bool { return a.forWholeArray() && a.stage.Recovery.MaxJobs > 1 }
 
 // Mute turns off the mail of a queued job whose start and end say nothing about its unit: a standby, a backup, or that
 // of a stage which is skipped. In some releases sbatch adds a --mail-type to the script's, so NONE cannot be given there.

@@ -9,7 +9,6 @@ package notify
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,7 +55,7 @@ type Settings struct {
 func Save(runDir string, key *plan.Notify) error {
 	dir := filepath.Join(runDir, Folder)
 	if key == nil {
-		return errors.Join(removeIfThere(filepath.Join(dir, settingsFile)), removeIfThere(filepath.Join(dir, urlFile)))
+		return errors.Join(record.Remove(filepath.Join(dir, settingsFile)), record.Remove(filepath.Join(dir, urlFile)))
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -65,13 +64,6 @@ func Save(runDir string, key *plan.Notify) error {
 		return err
 	}
 	return record.Write(filepath.Join(dir, settingsFile), &Settings{Notify: *key})
-}
-
-func removeIfThere(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // Load returns what Save has stored, or nil.

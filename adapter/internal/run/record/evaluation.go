@@ -55,10 +55,15 @@ func (r *Run) EvaluatedDir() string { return filepath.Join(r.Dir, "..", "..", ".
 
 // Evaluations reads a unit's evaluations, in the order of their saves. It leaves out those that cannot be read.
 func (r *Run) Evaluations(key Key) []*Run {
-	names, _ := Names(r.EvaluationsDir(key))
+	ids, _ := Names(r.EvaluationsDir(key))
+	return r.OpenEvaluations(key, ids)
+}
+
+// OpenEvaluations is Evaluations for those with the given ids.
+func (r *Run) OpenEvaluations(key Key, ids []string) []*Run {
 	var all []*Run
-	for _, name := range names {
-		if run, err := OpenRun(filepath.Join(r.EvaluationsDir(key), name)); err == nil && run.Evaluation != nil {
+	for _, id := range ids {
+		if run, err := OpenRun(filepath.Join(r.EvaluationsDir(key), id)); err == nil && run.Evaluation != nil {
 			all = append(all, run)
 		}
 	}

@@ -62,6 +62,14 @@ func replaceFile(path string, content io.Reader, mode fs.FileMode) error {
 	return draft.CloseAtomicallyReplace()
 }
 
+// Remove removes a file. One that does not exist is no error.
+func Remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 // Read loads a record.
 func Read(path string, r Record) error {
 	data, err := os.ReadFile(path)

@@ -233,7 +233,7 @@ func replace(from, to string, wanted func(draft fs.FileInfo) bool) (fs.FileInfo,
 	}
 	draft := draftBeside(to)
 	defer os.Remove(draft)
-	info, err := copyFile(from, draft)
+	info, err := CopyFile(from, draft)
 	if err != nil || !wanted(info) {
 		return nil, err
 	}

@@ -161,7 +161,7 @@ func (c *Copy) copyFiles(ctx context.Context, files []string, progress func(int6
 			break
 		}
 		group.Go(func() error {
-			info, err := copyFile(path, c.copyOf(path))
+			info, err := CopyFile(path, c.copyOf(path))
 			if errors.Is(err, fs.ErrNotExist) && !exists(path) {
 				return nil // such as an editor's temporary file
 			} else if err != nil {
@@ -178,8 +178,8 @@ func (c *Copy) copyFiles(ctx context.Context, files []string, progress func(int6
 	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
-// copyFile makes a new file with the mode and time of another, and returns what it has become.
-func copyFile(from, to string) (fs.FileInfo, error) {
+// CopyFile makes a new file with the mode and time of another, and returns what it has become.
+func CopyFile(from, to string) (fs.FileInfo, error) {
 	source, err := os.Open(from)
 	if err != nil {
 		return nil, err
