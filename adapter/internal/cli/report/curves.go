@@ -90,7 +90,7 @@ func (b *Best) beats(other *Best) bool {
 }
 
 func (b *Best) words() string {
-	return "point " + b.unit.pointName() + ", with " + b.Metric + " " + progress.Value(b.Value).String()
+	return "point " + b.unit.pointName + ", with " + b.Metric + " " + progress.Value(b.Value).String()
 }
 
 // event is a save or a restart, at a step.

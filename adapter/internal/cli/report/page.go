@@ -120,7 +120,7 @@ func (s *Stage) page(now time.Time) pageStage {
 		p.Attempts.Rows = append(p.Attempts.Rows, row)
 	}
 	if len(s.Units) > 1 {
-		p.Point, p.Points.Headings = unit.pointName(), pointHeadings
+		p.Point, p.Points.Headings = unit.pointName, pointHeadings
 		for _, unit := range s.heaviest(manyPoints) {
 			p.Points.Rows = append(p.Points.Rows, unit.pointRow())
 		}

@@ -77,7 +77,7 @@ func (s *Stage) plot(name string, p plotter) pagePlot {
 		}
 		drawn := p.draw(curves[i])
 		if drawn.Text = metricWords(unit.Metrics[name]); len(s.Units) > 1 {
-			drawn.Text = "point " + unit.pointName() + ": " + drawn.Text
+			drawn.Text = "point " + unit.pointName + ": " + drawn.Text
 		}
 		if unit != s.featured() {
 			plot.Others = append(plot.Others, drawn)

@@ -52,10 +52,10 @@ type Unit struct {
 	Roles    []*Role                   `json:"roles,omitempty"`
 	Metrics  map[string]results.Metric `json:"metrics"`
 
-	params   string
-	reason   record.Reason
-	attempts []record.Attempt
-	series   *progress.Series
+	pointName string
+	reason    record.Reason
+	attempts  []record.Attempt
+	series    *progress.Series
 }
 
 // Make reads the usage of a run's units, and works out the report.
@@ -84,7 +84,7 @@ func Make(run *status.Run, now time.Time) *Report {
 func (r *Report) unit(run *status.Run, unit *status.Unit, asked asked, checkpoints bool) *Unit {
 	u := &Unit{
 		ID: unit.ID, Index: unit.Index, State: unit.State, Timeline: timeline(unit, run.Rounds, checkpoints, r.Time),
-		params: statusview.Params(unit), attempts: recovery.Attempts(unit.Jobs),
+		pointName: statusview.PointName(unit), attempts: recovery.Attempts(unit.Jobs),
 	}
 	u.Roles = rolesOf(unit, r.Time)
 	if u.Totals = totalsOf(u.Timeline); unit.Reason != nil {

@@ -65,7 +65,7 @@ func (s *Stage) showPoints(page *terminal.Page) {
 		page.Line(terminal.Dim.Of("and " + terminal.Count(hidden, "smaller point")))
 	}
 	page.Line()
-	page.Line(terminal.Bold.Of("point "+s.shown.pointName()), terminal.Dim.Of(", the largest; --point picks another"))
+	page.Line(terminal.Bold.Of("point "+s.shown.pointName), terminal.Dim.Of(", the largest; --point picks another"))
 }
 
 func (t Totals) show(page *terminal.Page) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"dispatch-slurm/adapter/internal/terminal"
@@ -75,14 +74,10 @@ func (u *Usage) phaseWords() string {
 	return fmt.Sprintf("up to %s for the first %s, then up to %s for %s", terminal.Bytes(first.Memory), length(first.Seconds), terminal.Bytes(second.Memory), length(second.Seconds))
 }
 
-func (u *Unit) pointName() string {
-	return terminal.Shorten(terminal.Clean(strconv.Itoa(u.Index)+" "+u.params), 40)
-}
-
 var pointHeadings = []string{"POINT", "STATE", "TIME", "PRODUCTIVE", "MEMORY", "CPU", "GPU"}
 
 func (u *Unit) pointRow() []string {
-	row := []string{u.pointName(), string(u.State), length(u.held()), u.share(), "", "", ""}
+	row := []string{u.pointName, string(u.State), length(u.held()), u.share(), "", "", ""}
 	if use := u.Usage; use != nil && use.Memory != nil {
 		row[4], row[5] = terminal.Bytes(use.Memory.Peak), terminal.Number(use.CPU.Mean)
 	}

@@ -137,9 +137,7 @@ func attemptTable(page *terminal.Page, unit *status.Unit, all bool, now time.Tim
 		hidden = max(len(rows)-fewRows, 0)
 	}
 	page.Table([]string{"ATTEMPT", "JOB", "NODES", "STARTED", "TOOK", "RESUMED", "RESULT"}, rows[hidden:])
-	if hidden > 0 {
-		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "earlier attempt"))))
-	}
+	noteHidden(page, hidden, "earlier attempt")
 }
 
 func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.Time) {
@@ -169,7 +167,7 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 	for _, unit := range shown {
 		row := terminal.Row{Cells: slices.Concat([]terminal.Span{{}, State(unit.State)}, trainingCells(unit), figuresOf([]*status.Unit{unit}, now).cells(now))}
 		if len(unit.Params) > 0 {
-			row.Cells[0].Text = terminal.Shorten(terminal.Clean(strconv.Itoa(unit.Index)+" "+Params(unit)), 40)
+			row.Cells[0].Text = PointName(unit)
 		}
 		if note := Doing(unit, now); unit.State != status.Succeeded && unit.State != status.Running && note != said {
 			said, row.Below = note, func() { page.Paragraph(indent, terminal.Dim.Of(note)) }
@@ -179,7 +177,5 @@ func stageSection(page *terminal.Page, units []*status.Unit, all bool, now time.
 		rows = append(rows, row)
 	}
 	page.Table(slices.Concat([]string{"POINT", "STATE"}, trainingHeadings, figureHeadings), rows)
-	if hidden := len(units) - len(shown); hidden > 0 {
-		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "more point"))))
-	}
+	noteHidden(page, len(units)-len(shown), "more point")
 }

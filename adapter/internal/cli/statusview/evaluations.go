@@ -44,9 +44,7 @@ func evaluationSection(page *terminal.Page, run *status.Run, all bool, now time.
 		rows = append(rows, evaluationRow(page, e, now))
 	}
 	page.Table([]string{"SAVE", "STEP", "JOB", "STATE"}, rows)
-	if hidden := len(run.Units[0].Evaluations) - len(shown); hidden > 0 {
-		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "earlier evaluation"))))
-	}
+	noteHidden(page, len(run.Units[0].Evaluations)-len(shown), "earlier evaluation")
 }
 
 func evaluationRow(page *terminal.Page, e status.Evaluation, now time.Time) terminal.Row {

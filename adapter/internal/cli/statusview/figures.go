@@ -156,6 +156,11 @@ func Params(unit *status.Unit) string {
 	return strings.Join(words, " ")
 }
 
+// PointName is a point's index and values in few letters.
+func PointName(unit *status.Unit) string {
+	return terminal.Shorten(terminal.Clean(strconv.Itoa(unit.Index)+" "+Params(unit)), 40)
+}
+
 // Address returns the arguments with which a command addresses a unit.
 func Address(run *status.Run, unit *status.Unit) string {
 	words := run.ID

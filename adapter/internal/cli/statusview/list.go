@@ -44,9 +44,7 @@ func List(page *terminal.Page, runs []*status.Run, all, liveFirst bool, now time
 		rows = append(rows, terminal.Row{Cells: cells, Below: func() { below(page, run, now) }})
 	}
 	page.Table(slices.Concat([]string{"RUN", "STATE"}, trainingHeadings, figureHeadings), rows)
-	if hidden > 0 {
-		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(hidden, "older finished run"))))
-	}
+	noteHidden(page, hidden, "older finished run")
 	if i := slices.IndexFunc(runs, func(run *status.Run) bool { return run.SlurmError != nil }); i >= 0 {
 		page.Paragraph(terminal.Yellow.Of("warning: "), terminal.Span{Text: "this is what the records last said: " + runs[i].SlurmError.Error()})
 	}
@@ -108,4 +106,11 @@ func stateBar(units []*status.Unit) []terminal.Span {
 		}
 	}
 	return append(spans, terminal.Span{Text: fmt.Sprintf("] %d/%d: %s", done, len(units), strings.Join(counts, ", "))})
+}
+
+// noteHidden ends a table from which count rows of a kind have been left out.
+func noteHidden(page *terminal.Page, count int, kind string) {
+	if count > 0 {
+		page.Line(terminal.Dim.Of(fmt.Sprintf("and %s; --all shows them", terminal.Count(count, kind))))
+	}
 }

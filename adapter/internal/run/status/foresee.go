@@ -20,12 +20,11 @@ func (r *Run) ForeseeLosses() {
 			continue
 		}
 		last.Ending = recovery.Conclude(last, report)
-		final := *last.Ending
-		final.Message += "; no further Slurm job was queued"
+		final := withoutNextJob(*last.Ending)
 		if decision := recovery.Decide(r.Record.Stage(unit.Stage).Recovery, record.InRound(unit.Jobs, unit.Round)); decision.Action == recovery.Stop {
-			final = *decision.Final()
+			final = decision.Final()
 		}
-		unit.end(&final)
+		unit.end(final)
 		unit.Jobs = recovery.Settle(unit.Jobs)
 		unit.Attempts, foreseen = attemptsOf(unit.Jobs), true
 	}

@@ -21,6 +21,15 @@ const (
 	staleAfter = 90 * time.Second
 )
 
+// recordAwaited is the message of a unit whose last record NFS may still be hiding.
+const recordAwaited = "its Slurm job has ended, and the record is yet to be seen"
+
+// withoutNextJob is the outcome of a unit that would have gone on after a job's ending, and has no job to do so in.
+func withoutNextJob(ending record.Ending) *record.Ending {
+	ending.Message += "; no further Slurm job was queued"
+	return &ending
+}
+
 // CancelledIn is the outcome of a unit that has a cancel marker in a round, which may be nil.
 func CancelledIn(round *record.Round, at time.Time) *record.Ending {
 	message := "cancelled with dispatch cancel"
@@ -181,7 +190,7 @@ func (in *inspection) assessLive(unit *Unit, place placed, last *record.Job) {
 		last.Ending = recovery.Conclude(last, own)
 		if reason := last.Ending.Reason; (reason == record.SupervisorLost || reason == record.Unknown) && in.unsettled(last.Ending.Time) {
 			last.Ending = nil
-			unit.State, unit.Message = Running, "its Slurm job has ended, and the record is yet to be seen"
+			unit.State, unit.Message = Running, recordAwaited
 			return
 		}
 		if last.Worked {
@@ -312,9 +321,7 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job, id 
 	case id == "" && last == nil:
 		unsubmitted(unit, place.round.Created, place.round.Error)
 	case id == "":
-		final := *last.Ending
-		final.Message += "; no further Slurm job was queued"
-		unit.end(&final)
+		unit.end(withoutNextJob(*last.Ending))
 	case next == nil:
 		unit.end(&record.Ending{Reason: record.Unknown, Message: fmt.Sprintf(
 			"Slurm job %s left the queue without starting the unit, and Slurm no longer says why; scancel is the usual cause", id)})
@@ -328,13 +335,13 @@ func (in *inspection) assessNext(unit *Unit, place placed, last *record.Job, id 
 		}
 	// However a job that had nodes has ended, it may have queued a standby. After a cancel that does nothing.
 	case next.Nodes != "" && in.unsettled(next.End) && !place.round.Cancelled(unit.Key()):
-		unit.State, unit.Message = Running, "its Slurm job has ended, and the record is yet to be seen"
+		unit.State, unit.Message = Running, recordAwaited
 	case recovery.EndedBeforeStart(next) != nil:
 		unit.end(recovery.EndedBeforeStart(next))
 	case recovery.SlurmReason(next) != "":
 		unit.end(recovery.Describe(recovery.SlurmReason(next), id, next.End))
 	case in.unsettled(next.End):
-		unit.State, unit.Message = Running, "its Slurm job has ended, and the record is yet to be seen"
+		unit.State, unit.Message = Running, recordAwaited
 	default:
 		unit.end(&record.Ending{Reason: record.BadConfig, ExitCode: new(exit.Usage), Time: next.End, Message: fmt.Sprintf(
 			"Slurm job %s ended as %s before dispatch recorded anything; its node may not see %s or be able to write there, or to run dispatch: try 'dispatch doctor --job'",
