@@ -58,7 +58,8 @@ func resumeWords(flag string) string {
 // takeWantedCheckpoint gives a launch the section that the user asked for, unless the script's own search has become it.
 func (l *lifter) takeWantedCheckpoint() error {
 	j := l.job
-	l.launch.takesResumeFlag = (l.passesArguments() || !l.readsArguments) && !slices.ContainsFunc(l.words, func(w word) bool { return w.shape() == "--" })
+	dashes := slices.IndexFunc(l.words, func(w word) bool { return w.shape() == "--" })
+	l.launch.takesResumeFlag = (l.passesArguments() || !l.readsArguments) && dashes < 0
 	if j.wanted.isEmpty() || !j.checkpoint.isEmpty() {
 		return nil
 	}
@@ -67,7 +68,7 @@ func (l *lifter) takeWantedCheckpoint() error {
 	}
 	if j.checkpoint = j.wanted; j.wanted.ResumeFlag != "" && !l.launch.takesResumeFlag {
 		// Options end at "--", and what the script made of its own arguments must not reach the program twice.
-		at := slices.IndexFunc(l.words, func(w word) bool { return w.shape() == "--" })
+		at := dashes
 		if at < 0 {
 			at = len(l.words)
 		}

@@ -99,7 +99,12 @@ func (s *stageLoader) checkAllocation(a allocation) {
 	if megabytes, err := strconv.Atoi(string(r.Mem)); err == nil && megabytes > 0 && megabytes <= 512 {
 		s.report.Warnf(s.tree.At("resources", "mem"), "mem: %d is %[1]d megabytes; write %[1]dG or %[1]dM", megabytes)
 	}
-	if match := minutesForm().FindStringSubmatch(string(r.Time)); match != nil && match[2] != "" {
-		s.report.Warnf(s.tree.At("resources", "time"), "Slurm reads %s as minutes and seconds; write %[1]s:00 for hours, or %sm to say minutes", r.Time, match[1])
+	s.warnOfMinutes("time", r.Time)
+}
+
+// warnOfMinutes points out a limit under a key of resources that looks like hours and minutes, such as 4:00.
+func (s *stageLoader) warnOfMinutes(key string, limit timeLimit) {
+	if match := minutesForm().FindStringSubmatch(string(limit)); match != nil && match[2] != "" {
+		s.report.Warnf(s.tree.At("resources", key), "Slurm reads %s as minutes and seconds; write %[1]s:00 for hours, or %sm to say minutes", limit, match[1])
 	}
 }

@@ -35,18 +35,16 @@ func readProfiles() (profileFile, []byte) {
 	return profileFile{yamlfile.Parse(configPath(), data, &yamlfile.Report{})}, data
 }
 
-func textOf(n *yamlfile.Node) string { return cmp.Or(n, &yamlfile.Node{}).Text }
-
 // chosen returns the profile that name, which may be empty, stands for, or "" if there is none.
 func (p profileFile) chosen(name string) string {
-	if name = cmp.Or(name, textOf(p.root.Get("default")), "default"); p.root.Lookup("profiles", name) != nil {
+	if name = cmp.Or(name, text(p.root.Get("default")), "default"); p.root.Lookup("profiles", name) != nil {
 		return name
 	}
 	return ""
 }
 
 func (p profileFile) setting(name, key string) string {
-	return textOf(cmp.Or(p.root.Get("profiles", name, key), p.root.Get(key)))
+	return text(cmp.Or(p.root.Get("profiles", name, key), p.root.Get(key)))
 }
 
 var hostKey = pattern(`(^|[\s{,])host:`)

@@ -119,7 +119,7 @@ func (l *loader) load(root *yamlfile.Node) {
 	for _, layers := range l.stageLayers(profile, sets) {
 		stages = append(stages, l.loadStage(layers))
 	}
-	if doc.Snapshot.On || doc.Snapshot.Options != nil || l.sendsCode() {
+	if l.job.Snapshot != nil || l.sendsCode() {
 		l.loadSnapshot(doc.Snapshot, stages)
 	}
 	l.loadNotify(stages)

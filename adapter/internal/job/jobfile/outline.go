@@ -61,8 +61,8 @@ func (o *Outline) findUnsent(stages []*stageLoader) {
 				if s.work.Sweep.Size() > 0 {
 					values = s.work.Values("RUN", "UNIT", index)
 				}
-				text, _ := values.Text(textOf(n))
-				path := absolute(o.Workdir, text)
+				written, _ := values.Text(text(n))
+				path := absolute(o.Workdir, written)
 				if _, err := os.Lstat(path); err == nil && strings.HasPrefix(path, o.Workdir+"/") && !slices.Contains(o.Unsent, path) {
 					o.Unsent = append(o.Unsent, path)
 				}

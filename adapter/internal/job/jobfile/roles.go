@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -117,7 +118,7 @@ func (s *stageLoader) checkpointHeir() string {
 		s.tree = s.tree.With(nil, "checkpoint")
 		return ""
 	}
-	return append(heirs, "")[0]
+	return cmp.Or(heirs...)
 }
 
 // withSharedSettings gives a step's launch document what the supervisor has only one of.

@@ -67,8 +67,10 @@ func (s *stageLoader) loadDimension(name string, given axis, n *yamlfile.Node) d
 		s.report.Errorf(n.At("chunks"), "chunks is for files; remove it, or use a step, as in range: 0-100:10")
 	case forms[0] == "uniform" || forms[0] == "logUniform":
 		d.interval = s.loadInterval(forms[0], slices.Concat(source.Uniform, source.LogUniform), n.At(forms[0]))
+	case source.Range != "":
+		d.axes = plan.Sweep{s.loadRange(name, source.Range, n)}
 	default:
-		d.axes = plan.Sweep{s.loadAxis(name, given, n)}
+		d.axes = plan.Sweep{s.loadFiles(name, source.Files, source.Chunks, n)}
 	}
 	return d
 }
@@ -137,27 +139,26 @@ func axisNames(sweep *yamlfile.Node) (names []string) {
 	return names
 }
 
-// loadAxis returns the axis of a range or of files, which is empty after an error.
-func (s *stageLoader) loadAxis(name string, given axis, n *yamlfile.Node) plan.Axis {
-	result, source := plan.Axis{Name: name}, given.Source
-	var err error
-	switch {
-	case source.Range != "":
-		if result.Values, err = expandRange(source.Range); err != nil {
-			s.report.Errorf(n.At("range"), "%v", err)
-		}
-	default:
-		files, err := s.listFiles(source.Files)
-		if err != nil {
-			s.report.Errorf(n.At("files"), "%v", err)
-			break
-		}
-		if source.Chunks > len(files) {
-			s.report.Warnf(n.At("chunks"), "there are %d files for %d chunks, so the axis has %[1]d points", len(files), source.Chunks)
-		}
-		result.Chunks = split(files, min(cmp.Or(source.Chunks, len(files)), len(files)))
+// loadRange returns the axis of a range, which is empty after an error.
+func (s *stageLoader) loadRange(name, numbers string, n *yamlfile.Node) plan.Axis {
+	values, err := expandRange(numbers)
+	if err != nil {
+		s.report.Errorf(n.At("range"), "%v", err)
 	}
-	return result
+	return plan.Axis{Name: name, Values: values}
+}
+
+// loadFiles returns the axis of the files that a glob matches, which is empty after an error.
+func (s *stageLoader) loadFiles(name, glob string, chunks int, n *yamlfile.Node) plan.Axis {
+	files, err := s.listFiles(glob)
+	if err != nil {
+		s.report.Errorf(n.At("files"), "%v", err)
+		return plan.Axis{Name: name}
+	}
+	if chunks > len(files) {
+		s.report.Warnf(n.At("chunks"), "there are %d files for %d chunks, so the axis has %[1]d points", len(files), chunks)
+	}
+	return plan.Axis{Name: name, Chunks: split(files, min(cmp.Or(chunks, len(files)), len(files)))}
 }
 
 var rangeForm = pattern(`^(\d{1,15})(?:-(\d{1,15})(?::(\d{1,15}))?)?$`)

@@ -17,8 +17,6 @@ func (s *stageLoader) loadTimeMin(asked allocation) {
 	case !s.work.Recovery.ContinuesOn("time-limit"):
 		s.report.Warnf(at, "Slurm may end the job after %v, and no further job would follow; add a checkpoint section, or raise recovery.maxJobs", least)
 	}
-	if match := minutesForm().FindStringSubmatch(string(s.Resources.TimeMin)); match != nil && match[2] != "" {
-		s.report.Warnf(s.tree.At("resources", "timeMin"), "Slurm reads %s as minutes and seconds; write %[1]s:00 for hours, or %sm to say minutes", match[0], match[1])
-	}
+	s.warnOfMinutes("timeMin", s.Resources.TimeMin)
 	s.work.Recovery.FullTime = asked.time
 }

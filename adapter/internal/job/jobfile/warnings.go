@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -171,7 +170,7 @@ func (s *stageLoader) warnBash(key string, scalar *yamlfile.Node) {
 
 func (s *stageLoader) warnArgument(command, scalar *yamlfile.Node) {
 	for i := 1; i < min(len(command.Items), 20); i++ {
-		if slices.Contains([]string{"bash", "sh", "zsh"}, path.Base(command.Items[i-1].Text)) && strings.HasPrefix(command.Items[i].Text, "-") {
+		if isShell(command.Items[i-1].Text) && strings.HasPrefix(command.Items[i].Text, "-") {
 			return // a shell will read it
 		}
 	}
