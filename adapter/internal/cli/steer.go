@@ -89,18 +89,30 @@ Examples:
 	}
 }
 
-// steerRun is the action of each command that changes a run.
-func steerRun(c *cli.Context, act func(steer.Command, context.Context) error) error {
+// readSteering returns what the command line asks of a run.
+func readSteering(c *cli.Context) (steer.Command, error) {
 	name, err := runName(c, true)
 	if err != nil {
-		return err
+		return steer.Command{}, err
 	}
 	run, parts, err := runParts(c, name)
 	if err != nil {
+		return steer.Command{}, err
+	}
+	if c.Command.Name == "retry" { // it acts on one part, as it does without --set
+		parts = parts[len(parts)-1:]
+	}
+	wish := change.Wish{Command: c.Command.Name, Part: partNames(run, parts...), Sets: c.StringSlice("set")}
+	return steer.Command{Run: run, Parts: parts, Wish: wish, Notef: notef}, nil
+}
+
+// steerRun is the action of each command that changes a run.
+func steerRun(c *cli.Context, act func(steer.Command, context.Context) error) error {
+	command, err := readSteering(c)
+	if err != nil {
 		return err
 	}
-	command := steer.Command{Run: run, Parts: parts, Notef: notef}
-	command.Wish = change.Wish{Command: c.Command.Name, Part: partNames(run, parts...), Sets: c.StringSlice("set")}
+	run := command.Run
 	if err := command.Check(); err != nil {
 		return err
 	}

@@ -149,7 +149,7 @@ func (c Command) queueAgain(ctx context.Context, state *status.Run, units []*sta
 	return err
 }
 
-// Retry is submit.Retry with the command's changes for the picked units that it queues.
+// Retry is submit.Retry with the command's changes for the picked units that it queues. The command has one part.
 func (c Command) Retry(ctx context.Context) error {
 	return submit.Retry(ctx, c.Run, c.Parts[0], c.Notef, func(units []*status.Unit) error {
 		_, _, err := change.Make(ctx, c.Run, keys(filter(units, c.picks)), c.Wish, c.Notef)
