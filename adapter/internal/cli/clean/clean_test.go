@@ -156,6 +156,16 @@ func TestOnlyDispatchsFilesGo(t *testing.T) {
 	p.same("behind a link", p.files("elsewhere"), "rank-0.log")
 }
 
+func TestTheLogsOfARoleGo(t *testing.T) {
+	p := newPlace(t)
+	p.run("r", nil)
+	const attempt = "runs/r/units/job.0/attempt-1/"
+	p.write(attempt+"step-critic/rank-0.log", attempt+"step-critic/stacks-0.txt", attempt+"step-critic/usage-node1.json", attempt+"step-100/model.pt")
+	p.clean(false)
+	p.same("folders", p.names(attempt), "step-100")
+	p.same("files", p.files(attempt+"step-100"), "model.pt")
+}
+
 func TestTheNextCleanFinishesOneThatWasStopped(t *testing.T) {
 	p := newPlace(t)
 	run := p.run("r", nil)

@@ -29,11 +29,12 @@ var ownFiles = []string{
 	"source.json", "round-*/pause.*", "change-*/change.json", "change-*/*.sbatch",
 	"units/*/request-*", "units/*/job-*/*", "units/*/attempt-*/*", "units/*/attempt-*/bin/srun",
 	"units/*/job-*/python/*", "units/*/job-*/python/__pycache__/*",
+	"units/*/attempt-*/step-*/rank-*.log", "units/*/attempt-*/step-*/stacks-*.txt", "units/*/attempt-*/step-*/usage-*.json",
 }
 
 // ownFolders are those that lead there.
 var ownFolders = []string{
-	"units/*/job-*/python", "units/*/job-*/python/__pycache__",
+	"units/*/job-*/python", "units/*/job-*/python/__pycache__", "units/*/attempt-*/step-*",
 	"notify", "notify/*", "round-*", "change-*", "code-*", "output", "units", "units/*", "units/*/job-*", "units/*/attempt-*", "units/*/attempt-*/bin",
 }
 
