@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -113,7 +112,7 @@ func (l *loop) tendEvaluations() {
 			return event.SaveKept{Save: save.Checkpoint, Err: evaluator.Keep(w.ctx, save)}
 		})
 	}
-	if e.toQueue && !e.queueing && l.passed(cmp.Or(e.retryAt, time.Now())) {
+	if e.toQueue && !e.queueing && l.due(e.retryAt) {
 		evaluator := e.evaluator()
 		e.toQueue, e.queueing = false, true
 		l.background(func(w *world) event.Event { return event.EvaluationsQueued{Err: evaluator.Queue(w.ctx)} })

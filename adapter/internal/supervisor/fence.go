@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -36,7 +35,7 @@ type fence struct {
 
 func (l *loop) tendFence() {
 	f, interval := &l.fence, watch.Interval(l.work.Recovery.Lease)
-	if f.lease == nil || !l.passed(cmp.Or(f.nextLook, time.Now())) {
+	if f.lease == nil || !l.due(f.nextLook) {
 		return
 	}
 	now := time.Now()

@@ -89,7 +89,7 @@ func (l *loop) tendNews() {
 		})
 	}
 	// Once the job is ending, it is for tellOfEnd to say what Slurm mails.
-	if n.mail.Queued != "" && l.phase > fencing && l.phase < leaving && !l.isEnding() && l.passed(cmp.Or(n.mailRetry, time.Now())) {
+	if n.mail.Queued != "" && l.phase > fencing && l.phase < leaving && !l.isEnding() && l.due(n.mailRetry) {
 		if l.isLastJob() {
 			l.setMail(n.mail.Last)
 		} else {

@@ -113,6 +113,21 @@ func plainCases() []faultCase {
 			s.Boot("node2")
 		}})
 	}
+	for _, node := range []string{"node1", "node2"} {
+		cases = append(cases, faultCase{"a plain command loses " + node + " after an update has given it a standby", slowToNotice, func(s *scene) {
+			s.submit(fmt.Sprintf("resources: {nodes: 2}\nrecovery: {maxJobs: 1, retries: 1, %s}\n%s", s.w.lease, everyNode))
+			s.Eventually("both nodes work", func() bool { return len(s.Workers("out")) == 2 })
+			s.MustRun("dispatch", "update", s.run, "--set", "recovery.maxJobs=2")
+			old := s.protected(0)
+			s.guardedBy("node2")
+			crashed := time.Now()
+			s.Crash(node)
+			s.within("workers ran again", crashed, s.successor(old).Start, 45*time.Second)
+			s.ends(0, status.Succeeded, "node-lost", "succeeded")
+			s.AssertNoOverlap("out")
+			s.Boot(node)
+		}})
+	}
 	return append(cases,
 		faultCase{name: "a plain command hangs, and leaves a daemon", play: func(s *scene) {
 			s.submit("recovery: {retries: 1, hangTimeout: 2s}\ncommand: (setsid sleep 600 &); standin --dir out --hang 0@3")

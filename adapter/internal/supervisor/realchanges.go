@@ -110,7 +110,7 @@ func (r *realSlurm) withUsableTerms(ctx context.Context, order queue.Order) queu
 	}
 	_, err := r.client.Test(ctx, order.Request())
 	if _, refused := errors.AsType[*slurm.Refusal](err); refused && !slurm.AtSubmitLimit(err) {
-		r.post(event.Warned{Text: fmt.Sprintf("what scontrol update gave this job does not carry over to the next: %v", err)})
+		r.post.Warnf("what scontrol update gave this job does not carry over to the next: %v", err)
 		order.Submission.Terms = nil
 	}
 	return order

@@ -13,7 +13,6 @@ import (
 	"dispatch-slurm/adapter/internal/run/queue"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/slurm"
-	"dispatch-slurm/adapter/internal/supervisor/event"
 )
 
 func (r *realSlurm) AllowRequeue(ctx context.Context, allowed bool) error {
@@ -100,12 +99,12 @@ func (r *realSlurm) requeueSettings(ctx context.Context, order requeueOrder) []s
 func (r *realSlurm) prepareRestart(ctx context.Context, job *slurm.Job, settings []string) {
 	for _, setting := range settings {
 		if err := r.client.Update(ctx, r.id, setting); err != nil {
-			r.post(event.Warned{Text: fmt.Sprintf("cannot set %s for the requeued job: %v", setting, err)})
+			r.post.Warnf("cannot set %s for the requeued job: %v", setting, err)
 		}
 	}
 	if job.HeldAfterLaunchFailure() {
 		if err := r.client.Release(ctx, r.id); err != nil {
-			r.post(event.Warned{Text: fmt.Sprintf("the requeued job is held: %v; run 'scontrol release %s'", err, r.id)})
+			r.post.Warnf("the requeued job is held: %v; run 'scontrol release %s'", err, r.id)
 		}
 	}
 }

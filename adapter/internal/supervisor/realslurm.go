@@ -133,11 +133,11 @@ func (r *realSlurm) adopt(ctx context.Context, submitted string) string {
 	order := r.next()
 	id := order.Submission.Element(submitted, r.key.Index)
 	if err := notify.Mute(ctx, r.client, order.Stage, id); err != nil {
-		r.post(event.Warned{Text: fmt.Sprintf("Slurm may mail of the standby, %s, as if it were the run: %v", id, err)})
+		r.post.Warnf("Slurm may mail of the standby, %s, as if it were the run: %v", id, err)
 	}
 	if order.Held() {
 		if err := r.client.Release(ctx, id); err != nil {
-			r.post(event.Warned{Text: fmt.Sprintf("the standby is held: %v; run 'scontrol release %s'", err, id)})
+			r.post.Warnf("the standby is held: %v; run 'scontrol release %s'", err, id)
 		}
 	}
 	return id

@@ -76,8 +76,8 @@ func (l *loop) killedSoon() bool {
 	return jobEnding && l.job.Ending != nil && !l.requeue.seen && !l.fence.superseded
 }
 
-// noteSite takes note of a requeue in Slurm's answer, and weighs a failed Prolog against what the job has run.
-func (l *loop) noteSite(answer *recovery.Answer) {
+// noteRequeueAndProlog takes note of a requeue in Slurm's answer, and weighs a failed Prolog against what the job has run.
+func (l *loop) noteRequeueAndProlog(answer *recovery.Answer) {
 	l.requeue.seen = l.requeue.seen || recovery.Requeued(l.own.Restarts, answer.Job)
 	answer.Prolog = recovery.EndedByProlog(&l.job, answer.Job)
 }
@@ -138,13 +138,10 @@ func (l *loop) settleRequeue() {
 // requeueNow requeues the job. If it cannot, the unit ends.
 func (l *loop) requeueNow() {
 	order := l.requeueOrder()
-	try := func() error { return callWorld(l, func(w *world) error { return w.slurm.Requeue(w.ctx, order) }) }
 	l.logf("Slurm job %s goes back into the queue", l.job.SlurmJob)
-	err := try()
-	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline); {
-		l.sleep(2 * time.Second)
-		err = try()
-	}
+	err := l.whenReachable(func() error {
+		return callWorld(l, func(w *world) error { return w.slurm.Requeue(w.ctx, order) })
+	})
 	switch {
 	case err == nil || l.standby.id != "":
 		return

@@ -7,7 +7,7 @@ import (
 )
 
 func (l *loop) saveChosen(e event.SaveChosen) {
-	if l.attempt == nil || l.attempt.Number != e.Attempt {
+	if !l.isCurrent(e.Attempt) {
 		return
 	}
 	progress := &l.lastAttempt().Progress
@@ -19,7 +19,7 @@ func (l *loop) saveChosen(e event.SaveChosen) {
 
 // savesPublished ignores a last poll that outlasted its attempt. The next attempt finds those saves.
 func (l *loop) savesPublished(e event.SavesPublished) {
-	if l.attempt == nil || l.attempt.Number != e.Attempt {
+	if !l.isCurrent(e.Attempt) {
 		return
 	}
 	e.Update.Record(&l.lastAttempt().Progress)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/adapter/internal/supervisor/event"
@@ -21,6 +22,8 @@ import (
 type simNodes struct{ *simJob }
 
 func (n simNodes) Occupy(context.Context, <-chan struct{}) { n.s.locked(func() { n.worked = true }) }
+
+func (simNodes) SetPolicy(plan.Recovery) {}
 
 func (n simNodes) SetUp(ctx context.Context) *record.Ending {
 	select {

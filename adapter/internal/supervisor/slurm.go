@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -126,7 +127,7 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	if job := e.Job; job != nil && job.Running() && (job.State == "SUSPENDED" || job.PreemptTime.Before(v.suspended)) {
 		job.PreemptTime = time.Time{}
 	}
-	l.noteSite(&e.Answer)
+	l.noteRequeueAndProlog(&e.Answer)
 	ending, order := recovery.OnSlurm(l.own, e.Answer, time.Now())
 	switch {
 	case ending != nil:
@@ -160,4 +161,14 @@ func (l *loop) awaitController() {
 		})
 	}
 	l.awaitReasonForTerm()
+}
+
+// whenReachable repeats a try while the controller is away, for as long as the job can afford to hold its nodes.
+func (l *loop) whenReachable(try func() error) error {
+	err := try()
+	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline); {
+		l.sleep(2 * time.Second)
+		err = try()
+	}
+	return err
 }

@@ -38,13 +38,13 @@ type stallWatch struct {
 	stillSince time.Time
 	movement   string
 
-	overcome overcome
+	ended endedStall
 	// hung says that the attempt has been ended for its stall.
 	hung bool
 }
 
-// overcome is a stall that has ended, with the attempt's pauses as they were before it.
-type overcome struct {
+// endedStall is a stall that has ended, with the attempt's pauses as they were before it.
+type endedStall struct {
 	stall  *record.Stall
 	pauses record.Pauses
 	at     time.Time
@@ -79,7 +79,7 @@ func (l *loop) tendStall() {
 	if saved := lastSave(progress); !saved.Equal(s.saved) || !progress.Started.Equal(s.started) {
 		s.saved, s.started = saved, progress.Started
 		l.noteProgress(time.Now(), s.phase)
-		s.overcome = overcome{}
+		s.ended = endedStall{}
 	}
 	if a.request != nil {
 		s.since = time.Now() // the steps are waiting for the supervisor
@@ -110,7 +110,7 @@ func (l *loop) noteProgress(at time.Time, phase recovery.Phase) {
 	s, recorded := &l.attempt.stalls, l.lastAttempt()
 	if recorded.Stall != nil {
 		l.logf("the stall has ended, after %s", terminal.Duration(s.pause))
-		s.overcome, recorded.Stall = overcome{recorded.Stall, recorded.Pauses, time.Now()}, nil
+		s.ended, recorded.Stall = endedStall{recorded.Stall, recorded.Pauses, time.Now()}, nil
 		l.save()
 	}
 	recorded.Pauses = recovery.WithPause(recorded.Pauses, s.phase, s.pause.Round(time.Millisecond))
@@ -209,7 +209,7 @@ func (l *loop) recordStall(stall *record.Stall) {
 
 // recallStall puts a stall back on record that only the program's last words had ended. It did not come through that pause.
 func (l *loop) recallStall(ending *record.Ending) {
-	recorded, before := l.lastAttempt(), l.attempt.stalls.overcome
+	recorded, before := l.lastAttempt(), l.attempt.stalls.ended
 	if ending.Reason == record.WorkerFailed && recorded.Stall == nil && recovery.IsStuck(before.stall) && time.Since(before.at) < dyingTime {
 		recorded.Stall, recorded.Pauses = before.stall, before.pauses
 	}

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,9 +58,9 @@ func (l *loop) tendStandby() {
 		if s.mayExist() {
 			l.cancelStandby()
 		}
-	case s.wanted && s.id == "" && l.phase < handingOver && l.passed(cmp.Or(s.retryAt, time.Now())):
+	case s.wanted && s.id == "" && l.phase < handingOver && l.due(s.retryAt):
 		l.queueStandby()
-	case l.standbyIsBehind() && l.passed(cmp.Or(s.retryAt, time.Now())):
+	case l.standbyIsBehind() && l.due(s.retryAt):
 		l.amendStandby()
 	}
 }
@@ -148,12 +147,7 @@ func (l *loop) standbyCancelled(e event.StandbyCancelled) {
 // secureStandby makes sure that a next job exists, and keeps it off the nodes that have failed. If there can be none,
 // it turns the decision into a stop.
 func (l *loop) secureStandby(decision recovery.Decision) recovery.Decision {
-	err := l.secureSuccessor()
-	// Nodes that are still ours can wait for a controller that is away.
-	for deadline := time.Now().Add(diskPatience); errors.Is(err, slurm.ErrUnreachable) && time.Now().Before(deadline); {
-		l.sleep(2 * time.Second)
-		err = l.secureSuccessor()
-	}
+	err := l.whenReachable(l.secureSuccessor)
 	gone := err == nil && l.standbyIsGone()
 	l.lookAtDisk(diskDelay)
 	l.awaitReasonForTerm()

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +64,7 @@ func (l *loop) policyRead(e event.PolicyRead) {
 		work := *l.work
 		work.Recovery = work.Recovery.WithBudgets(e.Policy)
 		l.setWork(&work)
+		l.nodes.SetPolicy(work.Recovery)
 	}
 }
 
@@ -162,7 +164,7 @@ func (l *loop) codeSeen(e event.CodeSeen) {
 		return
 	}
 	var before *record.Code
-	for _, attempt := range recovery.Attempts(append(l.earlier[:len(l.earlier):len(l.earlier)], l.job)) {
+	for _, attempt := range recovery.Attempts(append(slices.Clip(l.earlier), l.job)) {
 		before = cmp.Or(attempt.Code, before)
 	}
 	code := e.Code

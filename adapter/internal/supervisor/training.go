@@ -11,7 +11,7 @@ import (
 
 // trained records how far the attempt has come, and stops it if its loss stays NaN and the job file says so.
 func (l *loop) trained(e event.Trained) {
-	if l.attempt == nil || e.Attempt != l.attempt.Number {
+	if !l.isCurrent(e.Attempt) {
 		return
 	}
 	recorded, policy, now := l.lastAttempt(), l.work.Recovery, e.Status

@@ -45,6 +45,9 @@ func (w *waiter) passed(deadline time.Time) bool {
 	return false
 }
 
+// due is passed for the time of a next try, which is zero before the first: that one is due at once.
+func (w *waiter) due(next time.Time) bool { return next.IsZero() || w.passed(next) }
+
 func (w *waiter) wakeAt(deadline time.Time) {
 	if w.alarm.IsZero() || deadline.Before(w.alarm) {
 		w.alarm = deadline

@@ -14,8 +14,8 @@ import (
 )
 
 // world is all that lies outside the loop, and the facts of the job. It never changes: new facts make a new one.
-// It is the only thing that the
-// loop hands to another goroutine. The tests put a model in the place of slurm, disk and nodes.
+// It is the only thing that the loop hands to another goroutine. The tests put a model in the place of slurm, disk
+// and nodes.
 type world struct {
 	ctx  context.Context
 	post event.Post
@@ -123,6 +123,8 @@ type disk interface {
 // nodes is the job's allocation, as package workspace implements it.
 type nodes interface {
 	Occupy(ctx context.Context, jobEnding <-chan struct{})
+	// SetPolicy alone never blocks.
+	SetPolicy(plan.Recovery)
 	SetUp(ctx context.Context) *record.Ending
 	SetUpNodes(ctx context.Context, nodes []string) *workspace.NodeFailure
 	EndServices(ctx context.Context)

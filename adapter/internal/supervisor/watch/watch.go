@@ -2,8 +2,9 @@
 // give a launch job: they find lost nodes, and kill an attempt that its supervisor can no longer reach.
 //
 // Each beat goes out on srun's input, and comes back from every node on its output, so no address and no secret is
-// needed. A beat is the number of the running attempt, or 0. A watcher answers "NODE NUMBER" when its node runs no
-// other attempt, or "NODE SIGTERM" and the like when Slurm signals the steps.
+// needed. A beat is "NUMBER RECOVERS": the running attempt, or 0, and whether the unit can go on after losing a node.
+// A watcher answers "NODE NUMBER" when its node runs no other attempt, or "NODE SIGTERM" and the like when Slurm signals
+// the steps.
 package watch
 
 import (
@@ -26,7 +27,8 @@ type Options struct {
 	// Nodes get a watcher each, and come from [Nodes].
 	Nodes     []string
 	BatchNode string
-	Policy    plan.Recovery
+	// Policy returns the unit's, whose budgets dispatch update can change at any time.
+	Policy func() plan.Recovery
 	// Delay comes before the first start.
 	Delay time.Duration
 	// Argv starts a watcher, and comes from [Argv].
@@ -139,7 +141,7 @@ type node struct {
 
 func (r *roster) run(ctx context.Context, orders <-chan order) {
 	defer r.quit()
-	ticks, restart := time.Tick(Interval(r.Policy.Lease)), time.After(r.Delay)
+	ticks, restart := time.Tick(Interval(r.Policy().Lease)), time.After(r.Delay)
 	for {
 		select {
 		case <-ctx.Done():
@@ -150,10 +152,10 @@ func (r *roster) run(ctx context.Context, orders <-chan order) {
 			if r.order.attempt > 0 {
 				r.working = r.order.nodes
 			}
-			r.beat(r.order.attempt)
+			r.beat()
 		case <-ticks:
 			r.expire()
-			r.beat(r.order.attempt)
+			r.beat()
 		case line := <-r.step.answers:
 			r.hear(line)
 		case err := <-r.step.exited:
@@ -210,7 +212,7 @@ func (r *roster) start() {
 		_, _ = io.Copy(io.Discard, output) // a task prolog may print a line of any length
 	}()
 	r.step = step{began: time.Now(), beats: beats, answers: answers, exited: exited, kill: kill, nodes: map[string]*node{}}
-	r.beat(r.order.attempt)
+	r.beat()
 }
 
 // failed takes note of an srun that has ended by itself, and returns when to try again.
@@ -231,7 +233,7 @@ func (r *roster) quit() {
 	if r.step.kill == nil {
 		return
 	}
-	r.beat("quit")
+	r.say("quit")
 	// srun does not return while one of its nodes is dead.
 	for patience, waiting := time.After(time.Second), true; waiting; {
 		select {
@@ -246,9 +248,11 @@ func (r *roster) quit() {
 	r.step = step{}
 }
 
-func (r *roster) beat(text any) {
+func (r *roster) beat() { r.say(r.order.attempt, recovers(r.Policy())) }
+
+func (r *roster) say(words ...any) {
 	if r.step.beats != nil {
-		fmt.Fprintln(r.step.beats, text)
+		fmt.Fprintln(r.step.beats, words...)
 	}
 }
 
@@ -259,14 +263,15 @@ func (r *roster) hear(line string) {
 	}
 	attempt, err := strconv.Atoi(answer)
 	if err == nil && slices.Contains(r.Nodes, name) && !slices.Contains(r.lost, name) {
-		r.step.nodes[name] = &node{lease: NewLease(r.Policy.Lease+Margin(r.Policy.Lease), time.Now()), attempt: attempt}
+		lease := r.Policy().Lease
+		r.step.nodes[name] = &node{lease: NewLease(lease+Margin(lease), time.Now()), attempt: attempt}
 	}
 }
 
 // expire gives up on the nodes whose lease has run out, if the unit can do something about a lost node.
 func (r *roster) expire() {
 	for name, n := range r.step.nodes {
-		if name != r.BatchNode && recovers(r.Policy) && n.lease.Expired(time.Now()) {
+		if name != r.BatchNode && recovers(r.Policy()) && n.lease.Expired(time.Now()) {
 			r.lost, r.step.lostNode = append(r.lost, name), true
 			delete(r.step.nodes, name)
 			r.Post(event.NodeLost{Node: name})

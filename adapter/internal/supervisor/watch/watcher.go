@@ -76,11 +76,13 @@ func Main(args []string) error {
 	var heard time.Time
 	// termed says that Slurm may be ending the job. lingering says that the watch is over, but for reporting the loss.
 	termed, lingering := false, false
+	// recovers comes with each beat. Where the unit cannot go on after losing a node, a silent supervisor stops nothing.
+	recovers := false
 	for ticks := time.Tick(Interval(policy.Lease)); ; {
 		select {
 		case beat := <-beats:
-			attempt, err := strconv.Atoi(beat)
-			if err != nil || lingering {
+			var attempt int
+			if _, err := fmt.Sscan(beat, &attempt, &recovers); err != nil || lingering {
 				w.leaveAttempt(false)
 				return nil
 			}
@@ -88,7 +90,7 @@ func Main(args []string) error {
 			heard = time.Now()
 			// This lease is shorter than the supervisor's by one check, so that it is found to be over first.
 			lease = NewLease(policy.Lease-Interval(policy.Lease), heard)
-			offer(answers, beat)
+			offer(answers, strconv.Itoa(attempt))
 		case sig := <-signals:
 			offer(answers, unix.SignalName(sig.(syscall.Signal)))
 			termed = termed || sig == syscall.SIGTERM
@@ -101,7 +103,7 @@ func Main(args []string) error {
 					return nil
 				}
 			}
-			if lease == nil || lingering || !recovers(policy) || !lease.Expired(time.Now()) {
+			if lease == nil || lingering || !recovers || !lease.Expired(time.Now()) {
 				continue
 			}
 			hadAttempt := w.recorder != nil

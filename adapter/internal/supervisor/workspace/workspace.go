@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/snapshot"
 	"dispatch-slurm/adapter/internal/slurm"
@@ -30,15 +31,20 @@ type Workspace struct {
 	shift *snapshot.Shift
 	// setUp is the job as it was when setup last ran to its end, or nil. That is what teardown is owed for.
 	setUp *task.Job
-	// These may be read at any time. afterSetUp is nil before the first SetUp, and switchedRun before the first Switch.
+	// These may be read at any time. Each is nil before the first SetUp, Switch or SetPolicy.
 	afterSetUp  atomic.Pointer[shell.Session]
 	switchedRun atomic.Pointer[record.Run]
+	policy      atomic.Pointer[plan.Recovery]
 }
+
+// SetPolicy tells the watchers of the unit's new budgets. It never blocks, and may be called at any time.
+func (w *Workspace) SetPolicy(policy plan.Recovery) { w.policy.Store(&policy) }
 
 // Occupy starts the watchers, where there is a use for them. jobEnding is closed when the job has begun to end.
 func (w *Workspace) Occupy(ctx context.Context, jobEnding <-chan struct{}) {
+	w.policy.CompareAndSwap(nil, &w.Work.Recovery)
 	options := watch.Options{
-		Nodes: watch.Nodes(w.Work, w.Nodes), BatchNode: w.Nodes[0], Policy: w.Work.Recovery,
+		Nodes: watch.Nodes(w.Work, w.Nodes), BatchNode: w.Nodes[0], Policy: func() plan.Recovery { return *w.policy.Load() },
 		Argv: watch.Argv(w.Run, w.Key, w.Turn, !w.Work.OnlyLaunches()), Env: w.SubmitEnv, JobEnding: jobEnding, Post: w.Post,
 	}
 	if len(options.Nodes) < len(w.Nodes) {
