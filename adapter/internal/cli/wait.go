@@ -63,7 +63,7 @@ func awaitRun(ctx context.Context, c *cli.Context, run *record.Run, selection re
 		notef("%s %s: %s", run.ID, state.State, state.Message)
 	}
 	if c.Bool("json") {
-		if err := printRuns(state); err != nil {
+		if err := printRuns(status.NewView(ctx).AddEvaluations(state)); err != nil {
 			return err
 		}
 	}

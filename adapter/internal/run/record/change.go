@@ -201,8 +201,9 @@ func Shown(sets []string, hook *plan.Notify) (shown []string) {
 	for _, set := range sets {
 		path, value, _ := strings.Cut(set, "=")
 		secret := strings.HasPrefix(path, "notify") && path != "notify.events" && path != "notify.mail" && value != "null"
+		keys := strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune(".[]", r) })
 		for name := range cmp.Or(hook, &plan.Notify{}).Vars {
-			secret = secret || path == "vars" || path == "vars."+name
+			secret = secret || slices.Contains(keys, "vars") && slices.Contains([]string{"vars", name}, keys[len(keys)-1])
 		}
 		if secret {
 			set = path + "=(hidden)"

@@ -36,9 +36,11 @@ func TestASteeredRunOpens(t *testing.T) {
 }
 
 func TestAHooksURLIsNotShown(t *testing.T) {
-	got := record.Shown([]string{"notify.url=https://secret", "notify={url: 'https://secret'}", "vars.url=plain", "vars.hook=secret"},
+	got := record.Shown([]string{"notify.url=https://secret", "notify={url: 'https://secret'}", "vars.url=plain", "vars.hook=secret",
+		"vars[hook]=secret", "stages.a.vars.hook=secret"},
 		&plan.Notify{Vars: map[string]string{"hook": "secret"}})
-	if want := []string{"notify.url=(hidden)", "notify=(hidden)", "vars.url=plain", "vars.hook=(hidden)"}; !slices.Equal(got, want) {
+	if want := []string{"notify.url=(hidden)", "notify=(hidden)", "vars.url=plain", "vars.hook=(hidden)",
+		"vars[hook]=(hidden)", "stages.a.vars.hook=(hidden)"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
