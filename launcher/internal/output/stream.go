@@ -2,6 +2,7 @@
 package output
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +30,9 @@ type Options struct {
 	Log     string // a file's path, or ""
 	// Watch, if set, sees the output as it arrives.
 	Watch func(chunk []byte)
+
+	// patience takes the place of logPatience, in tests.
+	patience time.Duration
 }
 
 // Stream is the standard output and error of one process.
@@ -62,7 +66,7 @@ func NewStream(options Options) (*Stream, *os.File, error) {
 	s.console = console{to: options.Console, prefix: options.Prefix, log: options.Log}
 	if options.Log != "" {
 		s.file = &File{Path: options.Log}
-		s.log = stream.NewSpool(s.file, logPatience, GatherTime)
+		s.log = stream.NewSpool(s.file, cmp.Or(options.patience, logPatience), GatherTime)
 	}
 	go s.read()
 	return s, w, nil

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"dispatch-slurm/launcher/stream"
 )
 
 func numberedLines(n int) (text []byte) {
@@ -25,11 +23,10 @@ func TestAFloodReachesTheLogWholeAndTheConsoleAccountsForIt(t *testing.T) {
 	text := append(numberedLines(32<<10), "last words\n"...)
 	var console bytes.Buffer
 	log := filepath.Join(t.TempDir(), "log")
-	s, pipe, err := NewStream(Options{Console: &console, Log: log})
+	s, pipe, err := NewStream(Options{Console: &console, Log: log, patience: time.Minute}) // a busy disk is no stall here
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.show(func() { s.log = stream.NewSpool(s.file, time.Minute, GatherTime) }) // a busy disk is no stall here
 	if _, err := pipe.Write(text); err != nil {
 		t.Fatal(err)
 	}
