@@ -411,7 +411,7 @@ func (l *loop) leave() phase {
 	l.settleEvaluations()
 	final := l.final
 	// A standby that starts early cannot see this job's final state, so Slurm must first show that it is no cancel.
-	startEarly := final == nil && l.standby.keptOff && l.consult() && !l.requeue.seen
+	startEarly := final == nil && l.standby.keptOff && l.consult() && !l.requeue.seen && !l.view.preempted
 	l.await(l.standby.settled)
 	l.job.Phase, l.job.Stopped, l.job.Final = "ended", time.Now(), final
 	l.commit(diskPatience)

@@ -44,7 +44,8 @@ func (s *sim) cancelWasForgotten() bool {
 // had yet to hear of the exit.
 func (s *sim) cancelCameAsTheJobLeft() bool {
 	return !s.store.marked && slices.ContainsFunc(s.jobs, func(j *simJob) bool {
-		return j.finalState == "CANCELLED" && len(j.deadNodes) > 0 && !j.exitedAt.IsZero() && j.exitedAt.Before(s.cancelled)
+		endedByUser := j.finalState == "CANCELLED" || j.finalState == "REVOKED" // the second is a requeue, and then scancel
+		return endedByUser && len(j.deadNodes) > 0 && !j.exitedAt.IsZero() && j.exitedAt.Before(s.cancelled)
 	})
 }
 
@@ -76,7 +77,9 @@ func (s *sim) checkOutcome() {
 func (s *sim) checkBudgets(jobs []record.Job) {
 	policy, worked := s.work.Recovery, 0
 	for _, j := range s.jobs {
-		if j.worked && (!policy.PreemptionsAreFree || !slices.Contains(j.causes, record.Preempted)) {
+		// One that has lost the disk before any attempt cannot be counted by the next, and has run nothing.
+		unrecorded := j.task == nil && !j.disklessUntil.IsZero()
+		if j.worked && !unrecorded && (!policy.PreemptionsAreFree || !slices.Contains(j.causes, record.Preempted)) {
 			worked++
 		}
 	}

@@ -178,6 +178,8 @@ func (j *simJob) losePower(node string) {
 	s.after(policy.Lease+watch.Margin(policy.Lease), func() {
 		if j.alive && j.worked && slices.Contains(watch.Nodes(&s.work, j.nodes), node) {
 			j.post(event.NodeLost{Node: node})
+		} else if !j.worked && s.kind == plainCommand {
+			j.causes = append(j.causes, record.Hung) // its watcher never starts, and the command waits for it
 		}
 	})
 }

@@ -46,6 +46,16 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// These seeds lie beyond the first 5,000, and each has shown a fault of the supervisor's. A change to the model gives
+// them other histories.
+func TestRareHistories(t *testing.T) {
+	for _, seed := range []int{150611, 239642} {
+		if s := simulate(t, newSim(seed)); len(s.violations) > 0 {
+			t.Errorf("seed %d: %s\n%s", seed, strings.Join(s.violations, "; "), s.story())
+		}
+	}
+}
+
 func TestASeedRepeatsItsHistory(t *testing.T) {
 	for seed := range 50 {
 		if first, second := simulate(t, newSim(seed)).story(), simulate(t, newSim(seed)).story(); first != second {

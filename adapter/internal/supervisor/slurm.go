@@ -38,6 +38,8 @@ type slurmView struct {
 	limitCut bool
 	// forgotten says that the controller has answered, and does not know the job.
 	forgotten bool
+	// preempted says that Slurm has begun to preempt the job. A cancel after that shows only in its final state.
+	preempted bool
 	// saveAt is when the time limit calls for the save signal, or zero.
 	saveAt time.Time
 	// suspended is a moment within the job's latest suspension, or zero.
@@ -127,6 +129,7 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	if job := e.Job; job != nil && job.Running() && (job.State == "SUSPENDED" || job.PreemptTime.Before(v.suspended)) {
 		job.PreemptTime = time.Time{}
 	}
+	v.preempted = v.preempted || e.Job != nil && !e.Job.PreemptTime.IsZero()
 	l.noteRequeueAndProlog(&e.Answer)
 	ending, order := recovery.OnSlurm(l.own, e.Answer, time.Now())
 	switch {

@@ -147,6 +147,8 @@ func (l *loop) predecessorLeftWork() bool {
 	if !l.workedBefore() {
 		if before != nil && before.Reason == record.Cancelled {
 			l.final = before
+		} else {
+			l.final = l.lostDecisionToStop()
 		}
 		return l.final == nil
 	}
@@ -164,6 +166,22 @@ func (l *loop) predecessorLeftWork() bool {
 		l.logf("%s; %s", before.Message, decision.Why)
 	}
 	return true
+}
+
+// lostDecisionToStop returns the unit's outcome if the last job that worked has left none, or nil. The job after that
+// one has found the same, but may have died before it could say so.
+func (l *loop) lostDecisionToStop() *record.Ending {
+	jobs := recovery.Settle(record.InRound(l.earlier, l.job.Turn.Round))
+	for len(jobs) > 0 && !jobs[len(jobs)-1].Worked {
+		jobs = jobs[:len(jobs)-1]
+	}
+	if len(jobs) == 0 {
+		return nil
+	}
+	if decision := recovery.Decide(l.work.Recovery, jobs); decision.Action == recovery.Stop {
+		return decision.Final()
+	}
+	return nil
 }
 
 func (l *loop) decideForPredecessor() recovery.Decision {
