@@ -41,11 +41,12 @@ func (s *sim) cancelWasForgotten() bool {
 }
 
 // cancelCameAsTheJobLeft is another such gap: a job that had lost a node had let its standby start and exited, and Slurm
-// had yet to hear of the exit.
+// had yet to hear of the exit. A requeue hides a scancel behind it, so that gap begins with the job's last question.
 func (s *sim) cancelCameAsTheJobLeft() bool {
 	return !s.store.marked && slices.ContainsFunc(s.jobs, func(j *simJob) bool {
-		endedByUser := j.finalState == "CANCELLED" || j.finalState == "REVOKED" // the second is a requeue, and then scancel
-		return endedByUser && len(j.deadNodes) > 0 && !j.exitedAt.IsZero() && j.exitedAt.Before(s.cancelled)
+		missed := j.finalState == "CANCELLED" && j.exitedAt.Before(s.cancelled) ||
+			j.finalState == "REVOKED" && j.exitedAt.Before(s.cancelled.Add(5*time.Second))
+		return missed && len(j.deadNodes) > 0 && !j.exitedAt.IsZero()
 	})
 }
 
@@ -86,9 +87,11 @@ func (s *sim) checkBudgets(jobs []record.Job) {
 	if worked > policy.MaxJobs {
 		s.violate("%d jobs worked, and maxJobs is %d", worked, policy.MaxJobs)
 	}
-	// An attempt whose record died with its node cannot be counted by the next job.
+	// An attempt whose record died with its node, or came so late that its number was used again, cannot be counted by
+	// the next job.
 	recorded := func(t *simTask) bool {
-		return slices.ContainsFunc(jobs, func(job record.Job) bool {
+		later := s.attempts[slices.Index(s.attempts, t)+1:]
+		return !slices.ContainsFunc(later, func(next *simTask) bool { return next.Number == t.Number }) && slices.ContainsFunc(jobs, func(job record.Job) bool {
 			return job.SlurmJob == t.j.ID && slices.ContainsFunc(job.Attempts, func(a record.Attempt) bool { return a.Number == t.Number && !a.Restarted && !wasJudgedHung(a) })
 		})
 	}
