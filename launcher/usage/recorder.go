@@ -94,16 +94,10 @@ func (r *Recorder) sample(c *census, h *history, gpus func() []GPUSample, files 
 	}
 }
 
-// interval is the time to the next sample. It grows with the number of processes, to bound the cost.
+// interval is the time to the next sample. It starts short, so that a short job has some samples, and grows with the
+// number of processes, to bound the cost.
 func interval(age time.Duration, processes int) time.Duration {
-	base := 5 * time.Second
-	switch {
-	case age < time.Second:
-		base = 250 * time.Millisecond
-	case age < time.Minute:
-		base = time.Second
-	}
-	return max(base, time.Duration(processes)*25*time.Millisecond)
+	return max(min(age/3, 5*time.Second), 250*time.Millisecond, time.Duration(processes)*25*time.Millisecond)
 }
 
 // A history turns samples into a File.

@@ -21,10 +21,10 @@ func TestScale(t *testing.T) {
 			runtime.ReadMemStats(&memory)
 		})
 		target := ""
-		if nodes == 1024 && start < 2*time.Second {
-			target = "under 2 s: met "
+		if nodes == 1024 && start < 500*time.Millisecond {
+			target = "under 0.5 s: met "
 		} else if nodes == 1024 {
-			target = "under 2 s: MISSED "
+			target = "under 0.5 s: MISSED "
 		}
 		fmt.Printf("| %d | %.3f s | %.3f s | %d MiB | %s|\n", nodes, start.Seconds(), stop.Seconds(), (memory.HeapInuse+memory.StackInuse)>>20, target)
 	}

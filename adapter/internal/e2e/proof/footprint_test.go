@@ -149,7 +149,7 @@ func TestFootprint(t *testing.T) {
 	smaller := torchrun.resident() / node.resident()
 	table("Memory in MiB, and CPU, while two ranks print ten lines a second each", []string{"Process", "Resident", "Sum of RSS", "PSS", "Anonymous", "Of a core", "Target"},
 		row("agent", sum("agent")), row("keeper", sum("keeper")), row("NVML probe, with a stand-in library", sum("NVML probe")),
-		row("these three: every node", node, target("CPU under 0.5%", percent(node) < 0.5)),
+		row("these three: every node", node, target("under 20 MiB and 0.5%", node.resident() < 20 && percent(node) < 0.5)),
 		row("supervisor and coordinator: the batch node", sum("supervisor", "coordinator")),
 		row("torchrun: every node", torchrun),
 		[]any{

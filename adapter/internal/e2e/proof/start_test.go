@@ -43,13 +43,14 @@ func TestStartAndRestart(t *testing.T) {
 	floor, lead := ours/start["srun"].median(), start["torchrun"].median()/ours
 	table("From the batch script's start to all ranks running", []string{"4 nodes x 2 ranks", "Median (range)", "dispatch is", "Target"},
 		[]any{"dispatch", start["dispatch"]},
-		[]any{"bare srun", start["srun"], times(floor) + " slower", target("at most 3x", floor <= 3)},
+		[]any{"bare srun", start["srun"], times(floor) + " slower", target("at most 1.5x", floor <= 1.5)},
 		[]any{"submitit", start["submitit"], times(start["submitit"].median()/ours) + " faster"},
 		[]any{"srun + torchrun", start["torchrun"], times(lead) + " faster", target("20x", lead >= 20)})
 	ours = restart["dispatch"].median()
-	lead = restart["torchrun"].median() / ours
+	floor, lead = ours/start["srun"].median(), restart["torchrun"].median()/ours
 	table("From kill -9 of a worker to all ranks running", []string{"4 nodes x 2 ranks", "Median (range)", "dispatch is", "Target"},
 		[]any{"dispatch", restart["dispatch"]},
+		[]any{"bare srun's start", start["srun"], times(floor) + " slower", target("at most 1.5x", floor <= 1.5)},
 		[]any{"srun + torchrun", restart["torchrun"], times(lead) + " faster", target("5x", lead >= 5)},
 		[]any{"scontrol requeue", restart["requeue"], times(restart["requeue"].median()/ours) + " faster"})
 }
