@@ -29,8 +29,8 @@ type victim struct {
 	world []worker
 }
 
-func train(t *testing.T, withDispatch bool) victim {
-	v := victim{Cluster: cluster.Real(t, cluster.Options{Nodes: 3, KillWait: 30 * time.Second, SlurmdTimeout: 5 * time.Minute})}
+func train(t *testing.T, f costlyFault, withDispatch bool) victim {
+	v := victim{Cluster: cluster.Real(t, cluster.Options{Nodes: 2 + f.freeNodes, KillWait: 30 * time.Second, SlurmdTimeout: 5 * time.Minute})}
 	v.Patience = 15 * time.Minute
 	v.Setenv("TRIAL", v.Home())
 	v.Setenv("BASH_ENV", v.WriteFile("stamp", stampScript))
@@ -80,8 +80,9 @@ func (v victim) cost(dealt time.Time) cost {
 }
 
 type costlyFault struct {
-	name string
-	deal func(victim)
+	name      string
+	freeNodes int
+	deal      func(victim)
 	// theirs says why the hand-written script is not measured, or is "".
 	theirs string
 	target func(cost) string
@@ -96,23 +97,24 @@ func savedAndQuick(c cost) string {
 }
 
 var costlyFaults = []costlyFault{
-	{"A worker is killed", func(v victim) { v.Kill(v.world[1].Node, v.world[1].PID, syscall.SIGKILL) }, "", func(cost) string { return "See the next section" }},
-	{"A node loses power", func(v victim) {
+	{"A worker is killed", 1, func(v victim) { v.Kill(v.world[1].Node, v.world[1].PID, syscall.SIGKILL) }, "", func(cost) string { return "See the next section" }},
+	{"A node loses power", 1, func(v victim) {
 		batch := v.batchNode()
 		v.Crash(v.world[slices.IndexFunc(v.world, func(w worker) bool { return w.Node != batch })].Node)
 	}, "", within(25*time.Second, "25 s")},
-	{"The batch node loses power", func(v victim) { v.Crash(v.batchNode()) }, "", within(45*time.Second, "45 s")},
-	{"A rank hangs", func(v victim) { v.Kill(v.world[1].Node, v.world[1].PID, syscall.SIGSTOP) }, "Not found before the program's own time-out",
+	{"The batch node loses power", 2, func(v victim) { v.Crash(v.batchNode()) }, "", within(45*time.Second, "45 s")},
+	{"The same, and the next job needs the other node", 1, func(v victim) { v.Crash(v.batchNode()) }, "No less", within(45*time.Second, "45 s")},
+	{"A rank hangs", 1, func(v victim) { v.Kill(v.world[1].Node, v.world[1].PID, syscall.SIGSTOP) }, "Not found before the program's own time-out",
 		within(6*costStall+5*time.Second, "its limit of 60 s, plus 5 s")},
-	{"The time limit is near", func(v victim) {
+	{"The time limit is near", 1, func(v victim) {
 		if job := v.world[0].Job; v.run != "" {
 			v.CutLimit(job, time.Now().Add(time.Minute))
 		} else {
 			v.MustRun("scancel", "--batch", "--signal=USR1", job)
 		}
 	}, "", savedAndQuick},
-	{"Preemption", func(v victim) { v.Preempt(v.world[0].Job) }, "", savedAndQuick},
-	{"New code", func(v victim) { v.MustRun("dispatch", "restart", v.run) }, "A trip through the queue", within(costSave+1200*time.Millisecond, "the step and the save (0.7 s), plus 1 s")},
+	{"Preemption", 1, func(v victim) { v.Preempt(v.world[0].Job) }, "", savedAndQuick},
+	{"New code", 1, func(v victim) { v.MustRun("dispatch", "restart", v.run) }, "A trip through the queue", within(costSave+1200*time.Millisecond, "the step and the save (0.7 s), plus 1 s")},
 }
 
 // TestCostOfFaults deals the hand-written script's faults first, since it then mostly waits for Slurm.
@@ -121,7 +123,7 @@ func TestCostOfFaults(t *testing.T) {
 	for i, f := range costlyFaults {
 		theirs[i] = func() any { return f.theirs }
 		if f.theirs == "" {
-			v, dealt := train(t, false), time.Now()
+			v, dealt := train(t, f, false), time.Now()
 			f.deal(v)
 			theirs[i] = func() any { return v.cost(dealt) }
 		}
@@ -133,7 +135,7 @@ func TestCostOfFaults(t *testing.T) {
 	rows := make([][]any, len(costlyFaults))
 	for i, f := range costlyFaults {
 		t.Run(f.name, func(t *testing.T) {
-			v, dealt := train(t, true), time.Now()
+			v, dealt := train(t, f, true), time.Now()
 			f.deal(v)
 			ours := v.cost(dealt)
 			rows[i] = []any{f.name, ours, nil, f.target(ours)}
