@@ -3,6 +3,7 @@ package recovery
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"dispatch-slurm/adapter/internal/exit"
@@ -22,6 +23,10 @@ func SlurmReason(job *slurm.Job) record.Reason {
 	case "TIMEOUT", "DEADLINE":
 		return record.TimeLimit
 	case "PREEMPTED":
+		// A job that was preempted and requeued gets this state again when its next start ends by itself.
+		if job.Restarts > 0 && !preempted {
+			return ""
+		}
 		return record.Preempted
 	case "NODE_FAIL", "BOOT_FAIL":
 		return record.NodeLost
@@ -98,7 +103,7 @@ func Conclude(job *record.Job, report *slurm.Job) *record.Ending {
 		return prolog
 	case requeued && reason != record.Cancelled:
 		return requeueEnding(report, at)
-	case reason == "" && report != nil && (report.State == "FAILED" || report.State == "COMPLETED"):
+	case reason == "" && report != nil && slices.Contains([]string{"FAILED", "COMPLETED", "PREEMPTED"}, report.State):
 		reason = record.SupervisorLost
 	case reason == "":
 		reason = record.Unknown

@@ -135,3 +135,14 @@ func TestNextRequeueStepNeverUndoesACancel(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEarlierStartsPreemptionIsNotBlamed(t *testing.T) {
+	for want, report := range map[record.Reason]*slurm.Job{
+		record.SupervisorLost: {State: "PREEMPTED", Restarts: 1},
+		record.Preempted:      {State: "PREEMPTED", Restarts: 1, PreemptTime: time.Now()},
+	} {
+		if got := Conclude(&record.Job{Restarts: 1}, report).Reason; got != want {
+			t.Errorf("%+v is read as %s, want %s", report, got, want)
+		}
+	}
+}
