@@ -11,11 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"dispatch-slurm/adapter/internal/run/recovery"
 	"dispatch-slurm/testdata/cluster"
 )
 
-// stall is how long a contender may take from one fault to the next. A requeue alone takes two minutes.
-const stall = 5 * time.Minute
+// stall is how long a contender may take from one fault to the next. A requeue alone takes two minutes, and a crash
+// between dispatch restart and the next save holds the allocation.
+const stall = 2*time.Minute + recovery.HoldTime
 
 // storm deals a schedule's faults to whatever trains on a cluster.
 type storm struct {
