@@ -109,8 +109,10 @@ func testKilledInItsFourthSave(t *testing.T, c *cluster.Cluster, name string) {
 	}
 }
 
+const grace = 10 * time.Minute
+
 func testTheSignalWaits(t *testing.T, c *cluster.Cluster, name, keys string, end func(job string)) {
-	r, stderr := submit(t, c, "waits-"+name, fmt.Sprintf(section, "")+"signal: {grace: 10m}\n"+keys+"\n"+commands[name])
+	r, stderr := submit(t, c, "waits-"+name, fmt.Sprintf(section, "")+"signal: {grace: "+grace.String()+"}\n"+keys+"\n"+commands[name])
 	if !strings.Contains(stderr, "each save overwrites ckpt.pt") || !strings.Contains(stderr, "backup: true") {
 		t.Errorf("submit does not warn: %s", stderr)
 	}
@@ -129,7 +131,7 @@ func testOverwriting(t *testing.T, start start, names ...string) {
 			c := start(t, cluster.Options{Nodes: 1, Proctrack: "cgroup"})
 			testKilledInItsFourthSave(t, c, name)
 			c.AssertClean()
-			testTheSignalWaits(t, c, name, "resources: {time: 1h}", func(job string) { c.CutLimit(job, time.Now().Add(5*time.Minute)) })
+			testTheSignalWaits(t, c, name, "resources: {time: 1h}", func(job string) { c.CutLimit(job, time.Now().Add(grace+4*time.Second)) })
 			c.AssertClean()
 		})
 	}
