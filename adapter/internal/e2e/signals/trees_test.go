@@ -96,7 +96,7 @@ func submit(c *cluster.Cluster, tree tree, role role, dir string) trial {
 		separator = ", "
 	}
 	c.WriteFile(dir+"/run.sh", "#!/bin/bash\n"+strings.ReplaceAll(tree.script, "SAVER", strings.Join(words, " ")))
-	c.WriteFile(dir+"/job.yaml", "resources: {time: 1h, mem: 1G}\nsignal: {name: USR1, grace: 60s}\nrecovery: {maxJobs: 1}\n"+
+	c.WriteFile(dir+"/job.yaml", "resources: {time: 1h, mem: 1G}\nsignal: {name: USR1, grace: 56s}\nrecovery: {maxJobs: 1}\n"+
 		role.work(strings.ReplaceAll(tree.command, "SAVER", strings.Join(words, separator))))
 	run := strings.TrimSpace(c.Shell("cd " + dir + " && dispatch submit job.yaml").Stdout)
 	return trial{tree, role, dir, run}
