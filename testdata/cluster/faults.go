@@ -85,8 +85,8 @@ func (c *Cluster) ExpireAt(job string, end time.Time) {
 }
 
 // CutLimit is ExpireAt, and has the job's supervisor ask Slurm now, and not at its next poll.
-// Leave the job more than its grace and three seconds. A supervisor that has not yet seen the old limit takes a shorter
-// one for the job's own, and saves only half way through it.
+// If the job has only just started, leave it more than its grace plus three seconds. Its supervisor may not have seen
+// the old limit yet, and a job that seems to have started too short for its grace saves only at half time.
 func (c *Cluster) CutLimit(job string, end time.Time) {
 	c.t.Helper()
 	c.ExpireAt(job, end)
