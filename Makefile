@@ -8,7 +8,9 @@ SYSROOT ?= /opt/dispatch-test/sysroot
 SLURM ?= $(or $(DISPATCH_TEST_SLURM),24.11)
 DISPATCH_TEST_ROOTS ?= /opt/dispatch-test
 
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# Only make dist uses -trimpath. With it, checkouts share cgo's cached output, which names the folder that it was
+# first made in, and the linter fails once that folder is gone.
+
 # go-nvml wraps functions that NVIDIA's header calls deprecated.
 export CGO_CFLAGS := $(shell go env CGO_CFLAGS) -Wno-deprecated-declarations
 
