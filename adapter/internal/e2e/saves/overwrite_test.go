@@ -28,7 +28,8 @@ while [ $((count += 1)) -le 5 ]; do
   if [ $count = 4 ] && [ ! -e halfway ]; then
     touch halfway
     until [ -e go ]; do [ ! -e die ] || kill -KILL $$; sleep 0.05; done
-    tail -c +41 save$count >>out/ckpt.pt
+    # The signal comes once the save is whole. It would spare a script, so this one must be a program by then.
+    { until grep -qx sleep /proc/$$/comm; do sleep 0.01; done; tail -c +41 save$count >>out/ckpt.pt; } &
     exec sleep 600
   fi
   tail -c +41 save$count >>out/ckpt.pt
