@@ -44,7 +44,7 @@ func (l *loop) signalled(e event.Signalled) {
 		l.view.suspended = time.Now().Add(stopDelay)
 	case syscall.SIGCONT:
 		// Slurm sends CONT in front of other signals too, and their question will do.
-		l.view.nextPoll = time.Now().Add(firstPoll)
+		l.view.continued, l.view.nextPoll = time.Now(), time.Now().Add(firstPoll)
 		l.startLook() // dispatch's commands send it when they have left a request
 	default:
 		l.holdSignal(e.Signal, l.ask())

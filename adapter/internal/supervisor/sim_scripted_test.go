@@ -3,6 +3,7 @@ package supervisor
 import (
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -52,6 +53,25 @@ func TestASignalForTheProgramDoesNotWaitForASilentController(t *testing.T) {
 	signal := plannedFault{fault{"USR1", func(j *simJob, _ time.Duration) { j.signal(10) }}, 21 * time.Second, 0}
 	if s := scripted(t, nil, silence, signal); s.when(t, "gets signal") > 22*time.Second {
 		t.Error(s.story())
+	}
+}
+
+func TestCONTLeadsToAQuestionAlthoughAnEarlierOneIsOpen(t *testing.T) {
+	var before, after int
+	step := func(seconds time.Duration, do func(*simJob)) plannedFault {
+		return plannedFault{fault{"step", func(j *simJob, _ time.Duration) { do(j) }}, seconds * time.Second, 0}
+	}
+	s := scripted(t, nil,
+		step(20, func(j *simJob) {
+			before = j.questions
+			extend(&j.offlineUntil, 3*time.Second)
+			j.signal(syscall.SIGCONT)
+		}),
+		step(21, func(j *simJob) { j.signal(syscall.SIGCONT) }),
+		step(40, func(j *simJob) { after = j.questions }))
+	// The first question never reaches the controller.
+	if after-before != 1 {
+		t.Errorf("the second CONT led to %d questions:\n%s", after-before, s.story())
 	}
 }
 

@@ -33,6 +33,8 @@ type slurmView struct {
 	// askAgain says that something has happened since the open question was asked.
 	askAgain bool
 	nextPoll time.Time
+	// continued is when CONT last came. A question from before that does not take the place of the one that it calls for.
+	continued time.Time
 	// limit is the job's end as Slurm last gave it, and limitCut says that it has ever been lowered.
 	limit    time.Time
 	limitCut bool
@@ -117,7 +119,9 @@ func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	v := &l.view
 	if e.Question > v.returned {
 		v.returned, v.returnedAsked, v.silent = e.Question, e.Asked, e.Silent
-		v.nextPoll = l.nextPoll()
+		if !e.Asked.Before(v.continued) {
+			v.nextPoll = l.nextPoll()
+		}
 	} else if e.Silent || !v.silent {
 		return // a later question has told more
 	}
