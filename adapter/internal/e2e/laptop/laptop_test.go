@@ -235,6 +235,40 @@ func TestRestartSendsTodaysCode(t *testing.T) {
 	logs.end(0)
 }
 
+func TestSteeringFromALaptop(t *testing.T) {
+	l := newLaptop(t)
+	l.write("job.yaml", `name: fit
+vars: {code: 3}
+resources: {mem: 10G}
+recovery: {retries: 0}
+checkpoint: {root: saves, framework: hf}
+command: [sh, train.sh, '{{code}}']
+`)
+	l.write("train.sh", `trap 'exit 75' TERM; echo "$1" >>~/starts; until [ -e ~/go ]; do sleep 0.1; done; exit "$1"`)
+	l.must(`dispatch submit job.yaml`)
+	l.WaitForText("starts", "3\n")
+	// The lab has no PrologFlags=Contain, so every Slurm refuses.
+	if there, here := l.Shell("dispatch shrink fit --mem 5G"), l.run("dispatch shrink fit --mem 5G"); there != here || here.Code != 1 {
+		t.Errorf("shrink gives on the cluster %v\nand on the laptop %v", there, here)
+	}
+
+	l.must(`dispatch pause fit`)
+	l.Eventually("the run is paused", func() bool {
+		return len(l.Jobs("RUNNING")) == 0 && strings.Contains(l.must(`dispatch status fit`), "paused")
+	})
+	l.write("train.sh", "exit 9") // only restart sends code
+	l.must(`dispatch resume fit`)
+	l.WaitForText("starts", "3\n3\n")
+	l.WriteFile("go", "")
+	l.expect(3, "failed", `dispatch wait fit`)
+	l.must(`dispatch retry fit --set vars.code=0 --wait`)
+	l.same("the arguments of the three attempts", l.ReadFile("starts"), "3\n3\n0\n")
+
+	if checks := l.must(`dispatch doctor --job --set resources.nodes=1`); !strings.Contains(checks, "node1") {
+		t.Errorf("doctor's job has not reported from its node:\n%s", checks)
+	}
+}
+
 func TestOnlyChangesAreSent(t *testing.T) {
 	l := newLaptop(t)
 	l.write("job.yaml", "command: 'true'\nsbatch: [--hold]\n")
