@@ -30,7 +30,9 @@ type victim struct {
 }
 
 func train(t *testing.T, f costlyFault, withDispatch bool) victim {
-	v := victim{Cluster: cluster.Real(t, cluster.Options{Nodes: 2 + f.freeNodes, KillWait: 30 * time.Second, SlurmdTimeout: 5 * time.Minute})}
+	v := victim{Cluster: cluster.Real(t, cluster.Options{
+		Nodes: 2 + f.freeNodes, KillWait: 30 * time.Second, SlurmdTimeout: 5 * time.Minute, Conf: []string{"MessageTimeout=10"},
+	})}
 	v.Patience = 15 * time.Minute
 	v.Setenv("TRIAL", v.Home())
 	v.Setenv("BASH_ENV", v.WriteFile("stamp", stampScript))
