@@ -21,7 +21,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,7 +56,7 @@ func Open(config launchfile.Checkpoint) (*Store, error) {
 	config.Root = root
 	newFramework, known := frameworks[config.Framework]
 	if !known {
-		return nil, fmt.Errorf("unknown checkpoint.framework %q; use hf, lightning, dcp, accelerate, deepspeed, orbax, megatron, manual or generic", config.Framework)
+		return nil, fmt.Errorf("unknown checkpoint.framework %q; use one of %s", config.Framework, strings.Join(slices.Sorted(maps.Keys(frameworks)), ", "))
 	}
 	store := &Store{config: config, framework: newFramework(config)}
 	texts := store.framework.traits().patterns

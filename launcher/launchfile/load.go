@@ -1,6 +1,7 @@
 package launchfile
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -137,7 +138,7 @@ func (c *Checkpoint) check(root *yamlfile.Node, report *yamlfile.Report) {
 	case c.Root == "":
 		report.Errorf(n.At("root"), "checkpoint.root is missing; name the folder in which the program saves")
 	case noFramework:
-		report.Errorf(n.Position, "checkpoint.framework is missing; use hf, lightning, dcp, accelerate, deepspeed, orbax, megatron, manual or generic")
+		report.Errorf(n.Position, "checkpoint.framework is missing; use one of %s", strings.Join(slices.Sorted(maps.Keys(frameworks)), ", "))
 	}
 	for key, fault := range c.Faults() {
 		report.Errorf(n.At(key...), "%s", fault)

@@ -107,9 +107,8 @@ func watchStatus(c *cli.Context, look statusLook) error {
 	ctx, stop := interruptible(c)
 	defer stop()
 	redraw := terminal.ScreenOf(os.Stdout).Rows > 0 && !c.Bool("json")
-	const otherScreen, ownScreen = "\x1b[?1049h", "\x1b[?1049l"
 	if redraw {
-		fmt.Print(otherScreen)
+		fmt.Print(terminal.OtherScreen)
 	}
 	var shown []*status.Run
 	for err == nil {
@@ -129,7 +128,7 @@ func watchStatus(c *cli.Context, look statusLook) error {
 		}
 	}
 	if redraw {
-		fmt.Print(ownScreen)
+		fmt.Print(terminal.OwnScreen)
 		if len(shown) > 0 {
 			err = errors.Join(err, printStatus(c, shown))
 		}

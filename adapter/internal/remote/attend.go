@@ -13,10 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"dispatch-slurm/adapter/internal/exit"
+	"dispatch-slurm/adapter/internal/terminal"
 )
-
-// These switch a terminal to the screen that status --watch and editors draw on, and back.
-const otherScreen, ownScreen = "\x1b[?1049h", "\x1b[?1049l"
 
 // signals gives Ctrl-C and its like to the command on the cluster. When none is running, or at the second, it ends a context.
 type signals struct {
@@ -116,13 +114,13 @@ func (k *call) attend(s *session) error {
 		m, err := s.next()
 		if err != nil {
 			if onOtherScreen {
-				os.Stdout.WriteString(ownScreen)
+				os.Stdout.WriteString(terminal.OwnScreen)
 			}
 			return err
 		}
 		switch m.Kind {
 		case stdout:
-			if on, off := bytes.LastIndex(m.Data, []byte(otherScreen)), bytes.LastIndex(m.Data, []byte(ownScreen)); on != off {
+			if on, off := bytes.LastIndex(m.Data, []byte(terminal.OtherScreen)), bytes.LastIndex(m.Data, []byte(terminal.OwnScreen)); on != off {
 				onOtherScreen = request.Stdout != nil && on > off
 			}
 			// On a terminal, messages come this way too.

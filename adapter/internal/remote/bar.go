@@ -33,7 +33,7 @@ func (b *bar) Write(p []byte) (int, error) {
 		const width = 30
 		full := int(min(width, width*b.done/max(b.total, 1)))
 		line := fmt.Sprintf("[%s%s] %s", strings.Repeat("#", full), strings.Repeat("-", width-full), b.figures())
-		fmt.Fprintf(os.Stderr, "\r%s\x1b[K", terminal.Shorten(line, b.columns-1))
+		fmt.Fprintf(os.Stderr, "\r%s"+terminal.EraseRest, terminal.Shorten(line, b.columns-1))
 	case waited > 10*time.Second:
 		b.notef("copied %s", b.figures())
 	default:
@@ -49,6 +49,6 @@ func (b *bar) figures() string {
 
 func (b *bar) end() {
 	if b.columns > 0 {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		fmt.Fprint(os.Stderr, "\r"+terminal.EraseRest)
 	}
 }

@@ -19,6 +19,16 @@ func rulesOf(fields map[string]string) Rules {
 	return Rules{Nodes: known(fields["Nodes"]), QOS: known(fields["QoS"]), OverSubscribe: fields["OverSubscribe"]}
 }
 
+// PreemptionEnds reports whether preemption can end the jobs of a partition, which is more than suspending them.
+func (c Config) PreemptionEnds(preemptMode string) bool {
+	kind := c.Settings["PreemptType"]
+	preempts := strings.HasPrefix(kind, "preempt/") && kind != "preempt/none"
+	return preempts && (strings.Contains(preemptMode, "REQUEUE") || strings.Contains(preemptMode, "CANCEL"))
+}
+
+// PreemptsByQOS reports whether a QOS's GraceTime may take the place of a partition's.
+func (c Config) PreemptsByQOS() bool { return strings.Contains(c.Settings["PreemptType"], "qos") }
+
 // Suspension says when gang scheduling suspends the jobs of a partition, or returns "" if it never does.
 // willing says that a job has asked for --oversubscribe.
 func (c Config) Suspension(preemptMode string, rules Rules, willing bool) string {

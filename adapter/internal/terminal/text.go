@@ -16,6 +16,14 @@ const (
 	reset  = "\x1b[0m"
 )
 
+// Sequences that dispatch itself sends to a terminal.
+const (
+	// OtherScreen switches to the screen that status --watch and editors draw on, and OwnScreen switches back.
+	OtherScreen, OwnScreen = "\x1b[?1049h", "\x1b[?1049l"
+	// EraseRest clears the line from the cursor on.
+	EraseRest = "\x1b[K"
+)
+
 // Clean returns text as one line that can do nothing but be read.
 func Clean(text string) string {
 	if plain(text) {

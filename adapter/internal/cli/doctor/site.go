@@ -114,16 +114,15 @@ func judge(config slurm.Config, partitions []slurm.Partition, accounting error) 
 	}
 
 	verdict, words := OK, []string{"a cancelled job has " + terminal.Duration(config.KillWait) + " to end (KillWait)"}
-	kind := config.Settings["PreemptType"]
 	for _, p := range partitions {
-		if strings.HasPrefix(kind, "preempt/") && kind != "preempt/none" && (strings.Contains(p.PreemptMode, "REQUEUE") || strings.Contains(p.PreemptMode, "CANCEL")) {
+		if config.PreemptionEnds(p.PreemptMode) {
 			allowed := time.Duration(p.GraceTime)*time.Second + config.KillWait
 			if words = append(words, fmt.Sprintf("preemption in %s allows %s for a save", p.Name, terminal.Duration(allowed))); allowed < time.Minute {
 				verdict = Note
 			}
 		}
 	}
-	if strings.Contains(kind, "qos") {
+	if config.PreemptsByQOS() {
 		words = append(words, "a QOS may have a GraceTime of its own")
 	}
 	c.add("grace", verdict, "%s", strings.Join(words, "; "))

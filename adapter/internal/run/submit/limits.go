@@ -67,15 +67,14 @@ func limitNotes(stage *plan.Stage, partitions []slurm.Limits, config slurm.Confi
 		case p.MaxTime > 0 && limit > p.MaxTime:
 			never = append(never, "it asks for "+terminal.Duration(limit)+", and partition "+p.Partition+" allows "+terminal.Duration(p.MaxTime))
 		}
-		ends := strings.Contains(p.PreemptMode, "REQUEUE") || strings.Contains(p.PreemptMode, "CANCEL")
-		if ends && stage.Work.Saves() && strings.Contains(config.Settings["PreemptType"], "preempt/") && config.Settings["PreemptType"] != "preempt/none" {
+		if stage.Work.Saves() && config.PreemptionEnds(p.PreemptMode) {
 			allowed := p.GraceTime + config.KillWait
 			note := "preemption in partition " + p.Partition + " allows " + terminal.Duration(allowed) + " for a save (GraceTime " +
 				terminal.Duration(p.GraceTime) + " + KillWait " + terminal.Duration(config.KillWait) + ")"
 			if allowed < stage.Work.Signal.Grace {
 				note += ", less than the grace of " + terminal.Duration(stage.Work.Signal.Grace)
 			}
-			if strings.Contains(config.Settings["PreemptType"], "qos") {
+			if config.PreemptsByQOS() {
 				note += "; a QOS may have a GraceTime of its own"
 			}
 			notes = append(notes, note)

@@ -83,7 +83,7 @@ func (d *draft) takeSnapshot(ctx context.Context, folder string, notef Notef) er
 	live, shown := term.IsTerminal(int(os.Stderr.Fd())), time.Now()
 	copied, err := l.Take(ctx, filepath.Join(d.run.Dir, folder), func(done int64) {
 		if waited := time.Since(shown); live && waited > 100*time.Millisecond {
-			fmt.Fprintf(os.Stderr, "\rcopied %s of %s\x1b[K", terminal.Bytes(float64(done)), size)
+			fmt.Fprintf(os.Stderr, "\rcopied %s of %s"+terminal.EraseRest, terminal.Bytes(float64(done)), size)
 		} else if waited > 10*time.Second {
 			notef("copied %s of %s", terminal.Bytes(float64(done)), size)
 		} else {
@@ -92,7 +92,7 @@ func (d *draft) takeSnapshot(ctx context.Context, folder string, notef Notef) er
 		shown = time.Now()
 	})
 	if live {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		fmt.Fprint(os.Stderr, "\r"+terminal.EraseRest)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot take the snapshot: %w; nothing was submitted", err)
