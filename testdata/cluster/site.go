@@ -87,6 +87,10 @@ func (c *Cluster) Drain(node string) {
 // Undrain undoes Drain, or the drain that follows a failed Prolog.
 func (c *Cluster) Undrain(node string) {
 	c.t.Helper()
+	// A controller that has just been restarted refuses this until it has heard from the node.
+	c.Eventually("the controller knows the state of "+node, func() bool {
+		return !strings.Contains(c.Admin("scontrol", "show", "node", node), "State=UNKNOWN")
+	})
 	c.Admin("scontrol", "update", "NodeName="+node, "State=UNDRAIN")
 }
 

@@ -32,6 +32,8 @@ func TestTheStrictSiteAndItsFaults(t *testing.T) {
 	if reasons := c.MustRun("sinfo", "-hR"); !strings.Contains(reasons, "Prolog error") {
 		t.Errorf("node2 was not drained for its Prolog: %q", reasons)
 	}
+	c.StopController()
+	c.StartController()
 	c.Undrain("node2")
 
 	c.DelayProlog("node2", 3*time.Second)

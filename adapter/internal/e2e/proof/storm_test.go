@@ -209,10 +209,7 @@ func (s *storm) failNextProlog(job string, drained time.Duration) (node string) 
 		return false
 	})
 	if failed {
-		s.away[node] = repair{time.Now().Add(drained), func(node string) {
-			s.c.Drain(node) // a controller that has been restarted may have forgotten it, and refuses to undo nothing
-			s.c.Undrain(node)
-		}}
+		s.away[node] = repair{time.Now().Add(drained), s.c.Undrain}
 	}
 	return node
 }
