@@ -241,8 +241,9 @@ func (l *loop) setUp() phase {
 			l.steering.restarted = false
 			return starting
 		}
-		// If Slurm is ending the job, it is that which made setup fail.
-		if l.consult(); l.isEnding() {
+		// If Slurm is ending the job, it is that which made setup fail. Its TERM may reach setup before this process.
+		l.consult()
+		if l.awaitController(); l.isEnding() {
 			return deciding
 		}
 		if l.steering.restartIsDue() {

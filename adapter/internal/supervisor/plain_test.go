@@ -216,6 +216,14 @@ command: if mkdir first; then touch "$DISPATCH_RUN_DIR/units/job.0/attempt-2"; e
 			s.Preempt("1")
 			s.ends(0, status.Succeeded, "succeeded")
 		}},
+		faultCase{name: "squeue fails, and TERM reaches setup first", play: func(s *scene) {
+			s.squeueThrough(`[ "$SLURM_JOB_ID" = 1 ] && echo "Socket timed out" >&2 && exit 1`)
+			s.submit("resources: {partition: scavenge}\nrecovery: {maxJobs: 2}\nsetup: if mkdir first; then kill $$; fi\ncommand: [true]")
+			s.WaitForText(s.logPath(), "waiting for Slurm's controller")
+			s.standby()
+			s.Preempt("1")
+			s.ends(0, status.Succeeded, "succeeded")
+		}},
 		faultCase{name: "the standby is queued while status waits for squeue", play: func(s *scene) {
 			// The job starts, and queues its standby, between the listing and the reading of the records.
 			s.squeueThrough(`if rmdir slow 2>/dev/null; then
