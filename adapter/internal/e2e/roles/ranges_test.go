@@ -26,7 +26,14 @@ launch:
 		return len(workers) == 5 && workers[3].Step == 7 && workers[4].Step == 7
 	})
 	s.MustRun("scancel", other)
+	// Slurm frees a job's nodes one by one, and would start the next with the first two.
+	queued := s.Jobs("PENDING")
+	s.MustRun("scontrol", "hold", strings.Join(queued, ","))
 	s.CutLimit(s.unit().SlurmJob, time.Now().Add(time.Minute))
+	s.Eventually("the live nodes are free", func() bool {
+		return s.MustRun("sinfo", "-h", "-N", "-p", "batch", "-n", "node1,node2,node4", "-o", "%T") == "idle\nidle\nidle"
+	})
+	s.MustRun("scontrol", "release", strings.Join(queued, ","))
 	s.awaitLines("the number of nodes changes from 2 to 3", 1)
 	s.WriteFile("go", "")
 	u := s.finish(0, "node-lost time-limit succeeded")
