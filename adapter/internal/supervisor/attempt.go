@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
@@ -296,7 +297,9 @@ func (l *loop) mayHaveBeenStopped() bool {
 	if result := a.launchers.result; result != nil && result.Reason == record.Interrupted {
 		return true
 	}
-	return !l.work.OnlyLaunches() && (a.exit.Code == 0 || a.signal.Name != "")
+	// It has saved, or left through a trap, or died of TERM.
+	codes := []int{0, exit.Interrupted, 128 + int(syscall.SIGTERM)}
+	return !l.work.OnlyLaunches() && (slices.Contains(codes, a.exit.Code) || a.signal.Name != "")
 }
 
 // evidence returns what the loop itself knows of the attempt.

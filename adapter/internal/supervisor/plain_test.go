@@ -217,12 +217,12 @@ command: if mkdir first; then touch "$DISPATCH_RUN_DIR/units/job.0/attempt-2"; e
 			s.ends(0, status.Succeeded, "succeeded")
 		}},
 		faultCase{name: "squeue fails, and TERM reaches setup first", play: func(s *scene) {
-			s.squeueThrough(`[ "$SLURM_JOB_ID" = 1 ] && echo "Socket timed out" >&2 && exit 1`)
-			s.submit("resources: {partition: scavenge}\nrecovery: {maxJobs: 2}\nsetup: if mkdir first; then kill $$; fi\ncommand: [true]")
-			s.WaitForText(s.logPath(), "waiting for Slurm's controller")
-			s.standby()
-			s.Preempt("1")
+			s.preemptWhileSqueueFails("setup: if mkdir first; then kill $$; fi\ncommand: [true]")
 			s.ends(0, status.Succeeded, "succeeded")
+		}},
+		faultCase{name: "squeue fails, and TERM reaches the command first", play: func(s *scene) {
+			s.preemptWhileSqueueFails("command: [sh, -c, 'if mkdir first; then kill $$; fi']")
+			s.ends(0, status.Succeeded, "preempted", "succeeded")
 		}},
 		faultCase{name: "the standby is queued while status waits for squeue", play: func(s *scene) {
 			// The job starts, and queues its standby, between the listing and the reading of the records.
@@ -259,4 +259,13 @@ fi`)
 			s.ends(1, status.Unknown, "unknown")
 		}},
 	)
+}
+
+// preemptWhileSqueueFails preempts the first job once its work has ended, and it waits to hear why.
+func (s *scene) preemptWhileSqueueFails(work string) {
+	s.squeueThrough(`[ "$SLURM_JOB_ID" = 1 ] && echo "Socket timed out" >&2 && exit 1`)
+	s.submit("resources: {partition: scavenge}\nrecovery: {retries: 0, maxJobs: 2}\n" + work)
+	s.WaitForText(s.logPath(), "waiting for Slurm's controller")
+	s.standby()
+	s.Preempt("1")
 }
