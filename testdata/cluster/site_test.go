@@ -27,6 +27,10 @@ func TestTheStrictSiteAndItsFaults(t *testing.T) {
 		t.Errorf("the GPUs are not tied to sockets:\n%s", node)
 	}
 
+	if made := c.OnNode("node1", "touch", "/dev/shm/own"); made.Code != 0 || c.OnNode("node2", "test", "-e", "/dev/shm/own").Code == 0 {
+		t.Errorf("node1 has no /dev/shm of its own: %v", made)
+	}
+
 	c.FailProlog("node2")
 	c.WaitForState(submit("-w", "node2", "--wrap=sleep 600"), "CANCELLED")
 	if reasons := c.MustRun("sinfo", "-hR"); !strings.Contains(reasons, "Prolog error") {
