@@ -34,6 +34,17 @@ func (c *Cluster) poll(done func() bool) bool {
 	return true
 }
 
+// WaitForWatcher waits until a node's watcher has written its first samples of an attempt of the only run. A plain
+// command can start before the watcher does, and only Slurm notices a node that is lost in between.
+func (c *Cluster) WaitForWatcher(node string, attempt int) {
+	c.t.Helper()
+	samples := c.Path(fmt.Sprintf(".dispatch/runs/*/units/*/attempt-%d/usage-%s.json", attempt, node))
+	c.Eventually(node+" is watched", func() bool {
+		found, _ := filepath.Glob(samples)
+		return len(found) > 0
+	})
+}
+
 // WaitForText waits until a file holds a text, and returns the whole file.
 func (c *Cluster) WaitForText(name, text string) string {
 	c.t.Helper()

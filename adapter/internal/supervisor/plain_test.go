@@ -30,14 +30,6 @@ func (s *scene) plainResumed(reason string) {
 	s.AssertNoOverlap("out")
 }
 
-// watched waits until a node's watcher has written its first samples.
-func (s *scene) watched(node string) {
-	s.t.Helper()
-	s.Eventually(node+" is watched", func() bool {
-		return s.Exists(".dispatch/runs/" + s.run + "/units/job.0/attempt-1/usage-" + node + ".json")
-	})
-}
-
 // squeueThrough puts bash text in front of every call of squeue, which it knows as $real.
 func (s *scene) squeueThrough(text string) {
 	s.t.Helper()
@@ -100,7 +92,7 @@ func plainCases() []faultCase {
 			s.submit(fmt.Sprintf("resources: {nodes: 2}\nrecovery: {maxJobs: 2, retries: 1, spareNodes: %d, %s}\n%s", spares, s.w.lease, everyNode))
 			old := s.protected(0)
 			s.Eventually("both nodes work", func() bool { return len(s.Workers("out")) == 2 })
-			s.watched("node2")
+			s.WaitForWatcher("node2", 1)
 			crashed := time.Now()
 			s.Crash("node2")
 			s.within("workers ran again", crashed, s.successor(old).Start, 45*time.Second)
@@ -147,7 +139,7 @@ func plainCases() []faultCase {
 			s.WriteFile("train.sh", selfResuming)
 			s.submit("recovery: {maxJobs: 2, retries: 1}\ncommand: [srun, ./train.sh, TERM]")
 			old := s.protected(0)
-			s.watched(old.Node)
+			s.WaitForWatcher(old.Node, 1)
 			s.MustRun("scancel", "--signal=TERM", old.Job)
 			s.successor(old)
 			s.plainResumed("interrupted")
@@ -159,7 +151,7 @@ func plainCases() []faultCase {
 				s.WriteFile("done", "")
 				s.submit("recovery: {maxJobs: 2, retries: 1, doneFile: done}\ncommand: " + command)
 				old := s.protected(0)
-				s.watched(old.Node)
+				s.WaitForWatcher(old.Node, 1)
 				s.MustRun("scancel", "--signal=TERM", old.Job)
 				s.successor(old)
 				s.plainResumed("interrupted")
@@ -174,7 +166,7 @@ recovery: {spareNodes: 1, maxJobs: 2, retries: 1, ` + s.w.lease + `}
 command: for i in 1 2; do srun --exclusive -N2 -n2 -c1 --gres=gpu:a100:1 --mem=0 ./p.sh & done; wait`)
 			s.Eventually("both steps run", func() bool { return strings.Count(s.ReadFile("gpus"), "\n") == 4 })
 			s.contains("the GPUs", s.ReadFile("gpus"), "node1:0", "node1:1", "node2:0", "node2:1")
-			s.watched("node2")
+			s.WaitForWatcher("node2", 1)
 			s.Crash("node2")
 			if attempts := s.ends(0, status.Succeeded, "node-lost", "succeeded").Attempts; attempts[0].SlurmJob == attempts[1].SlurmJob {
 				s.t.Error("the job went on")

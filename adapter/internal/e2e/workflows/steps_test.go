@@ -101,6 +101,7 @@ func testStepMovesToASpareNode(t *testing.T, start cluster.Start) {
 recovery: {spareNodes: 1, retries: 1, lease: 3s}
 steps: [{command: [python, p.py, first]}, {nodes: 2, command: [python, p.py, wide]}]`)
 	s.awaitNotes(3)
+	s.WaitForWatcher("node2", 1)
 	s.Crash("node2")
 	s.same("attempts", "node-lost succeeded", reasons(s.finish(run, 0, "succeeded")[0]))
 	s.same("what ran", []string{"first node1", "wide node1", "wide node1", "wide node2", "wide node3"}, s.sortedNotes())
