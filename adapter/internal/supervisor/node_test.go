@@ -31,13 +31,13 @@ func (s *scene) losesPower(rank int, limit time.Duration) (first, second status.
 	return attempts[0], attempts[1]
 }
 
-// guardedBy waits until the node's watcher has had time for its first beat.
+// guardedBy waits until the node's watcher has had time for a new beat, which tells it of any update.
 func (s *scene) guardedBy(node string) {
 	s.t.Helper()
 	s.Eventually("a watcher runs", func() bool {
 		return slices.ContainsFunc(s.Processes(node), func(p cluster.Process) bool { return strings.Contains(p.Command, "dispatch watch ") })
 	})
-	time.Sleep(2 * time.Second) // a beat leaves no trace
+	time.Sleep(5 * time.Second) // two beats of the default lease, which leave no trace
 }
 
 // isCutOff cuts the batch node's network. Its processes live on, and see the file system.
