@@ -1,4 +1,4 @@
-// Package resident keeps a running dispatch independent of the file system that holds its binary.
+// Package resident keeps a running dispatch alive while the file system that holds its binary and its log hangs.
 //
 // The kernel reads a program's code from its file when it is first needed, and again after it has been evicted.
 // Jobs run the binary under DISPATCH_HOME, so a home that hangs would stop the very processes whose silence means

@@ -97,20 +97,20 @@ func execute(ctx context.Context, env []string, name string, args ...string) (st
 	case !ran || !exited.Exited():
 		err = fmt.Errorf("%w: %s did not finish: %w", ErrUnreachable, name, err)
 	default:
-		// scontrol prints some of its errors on standard output.
-		text := errOut.String()
-		if strings.TrimSpace(text) == "" {
-			text = out.String()
-		}
-		if strings.TrimSpace(text) == "" {
-			text = exited.Error()
-		}
-		err = &Refusal{Command: name, Stderr: text}
-		if refused(err, unreachableWords...) {
-			err = fmt.Errorf("%w: %s", ErrUnreachable, err.Error())
-		}
+		err = refusalOf(name, errOut.String(), out.String(), exited.Error())
 	}
 	return out.String(), errOut.String(), err
+}
+
+// refusalOf returns the error of a command that has exited with a code other than 0. It takes the first of the texts
+// that is not blank, since scontrol prints some of its errors on standard output.
+func refusalOf(name string, texts ...string) error {
+	first := slices.IndexFunc(texts, func(text string) bool { return strings.TrimSpace(text) != "" })
+	err := &Refusal{Command: name, Stderr: texts[max(first, 0)]}
+	if refused(err, unreachableWords...) {
+		return fmt.Errorf("%w: %s", ErrUnreachable, err.Error())
+	}
+	return err
 }
 
 // endedByTerminal reports whether a command, or a site's shell wrapper around it, ended of a signal that a

@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"dispatch-slurm/adapter/internal/resident"
 )
 
 // These hold the PATH and SLURM_CONF that a job began with. Its setup may take either away, as
@@ -46,8 +48,10 @@ func withConf(env []string) []string {
 	return env
 }
 
+// command prepares one of Slurm's commands, to be started at once. It may hang while a file server does.
 func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, Program(name), args...)
 	cmd.Args[0] = name
+	resident.BeforeFork()
 	return cmd
 }

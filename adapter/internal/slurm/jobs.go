@@ -106,7 +106,13 @@ func (c Client) Queue(ctx context.Context) ([]Job, error) {
 
 // Elements asks the controller about one job, or about all of an array.
 func (c Client) Elements(ctx context.Context, id string) ([]Job, error) {
-	out, err := c.run(ctx, "squeue", "-h", "-t", "all", "-j", id, "-O", jobFormat)
+	return elementsOf(c.run(ctx, "squeue", jobQuery(id)...))
+}
+
+func jobQuery(id string) []string { return []string{"-h", "-t", "all", "-j", id, "-O", jobFormat} }
+
+// elementsOf reads squeue's answer to a jobQuery.
+func elementsOf(out string, err error) ([]Job, error) {
 	if err != nil && !refused(err, "Invalid job id") {
 		return nil, err
 	}
@@ -120,10 +126,14 @@ func (c Client) Job(ctx context.Context, id string) (*Job, error) { return c.Own
 // of the array's elements. Asked by that number it sends one, except for the last element, which has the array's.
 func (c Client) Own(ctx context.Context, id, number string) (*Job, error) {
 	jobs, err := c.Elements(ctx, cmp.Or(number, id))
+	return withID(jobs, id), err
+}
+
+func withID(jobs []Job, id string) *Job {
 	if i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id }); i >= 0 {
-		return &jobs[i], nil
+		return &jobs[i]
 	}
-	return nil, err
+	return nil
 }
 
 // TimeLimit returns a job's time limit, or 0 if it has none or Slurm does not say.

@@ -6,6 +6,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/event"
 	"dispatch-slurm/adapter/internal/supervisor/watch"
 )
@@ -28,6 +29,8 @@ type fence struct {
 	nextLook          time.Time
 	// lastRenewed is when the latest look or question began that has renewed the lease.
 	lastRenewed time.Time
+	// question is the one that the fence has put to Slurm and that is still open, or 0.
+	question int
 
 	superseded bool // a later job has claimed its turn
 	markerSeen bool // dispatch cancel has marked the unit
@@ -44,9 +47,9 @@ func (l *loop) tendFence() {
 	if f.finished == f.started {
 		l.startLook()
 	}
-	// While the disk does not renew the lease, Slurm must.
-	if now.Sub(f.lastRenewed) > 2*interval && !l.view.asking() {
-		l.ask()
+	// While the disk does not renew the lease, Slurm must. Any other question may be hanging with the disk.
+	if now.Sub(f.lastRenewed) > 2*interval && f.question == 0 {
+		f.question = l.askBy(func(w *world) (*slurm.Job, error) { return w.slurm.OwnJobInOutage(w.ctx) })
 	}
 	// A job that may be requeued is its own successor.
 	successorMayStart := l.standby.mayExist() || l.requeue.allowed || l.requeue.busy

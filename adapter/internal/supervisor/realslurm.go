@@ -23,7 +23,8 @@ import (
 
 // realSlurm implements controller with Slurm's commands.
 type realSlurm struct {
-	client slurm.Client
+	client   slurm.Client
+	lifeline *slurm.Lifeline
 	unit
 	id       string
 	restarts int
@@ -47,6 +48,18 @@ func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 		return job, err
 	}
 	job, err := r.client.Own(ctx, id, os.Getenv("SLURM_JOB_ID"))
+	r.examineEnd(ctx, job)
+	return job, err
+}
+
+func (r *realSlurm) OwnJobInOutage(ctx context.Context) (*slurm.Job, error) {
+	job, err := r.lifeline.Own(ctx)
+	r.examineEnd(ctx, job)
+	return job, err
+}
+
+// examineEnd adds to a report of this job, if it is ending, what squeue leaves out of the cause.
+func (r *realSlurm) examineEnd(ctx context.Context, job *slurm.Job) {
 	cancelled := recovery.OwnReason(job) == record.Cancelled && !recovery.Requeued(r.restarts, job)
 	if recovery.Requeued(r.restarts, job) && job.State == "CANCELLED" && r.round.Site.Prolog.OnNodes {
 		(&slurm.PrologInquiry{}).Examine(ctx, job)
@@ -54,9 +67,8 @@ func (r *realSlurm) Job(ctx context.Context, id string) (*slurm.Job, error) {
 		job.Nodes = strings.Join(r.nodes, ",") // Slurm lists only the nodes on which the job has yet to end
 		(&slurm.PrologInquiry{}).Examine(ctx, job)
 	} else if recovery.OwnReason(job) == record.TimeLimit {
-		job.Limit = r.client.TimeLimit(ctx, id)
+		job.Limit = r.client.TimeLimit(ctx, r.id)
 	}
-	return job, err
 }
 
 // prologMayHaveFailed reports whether a Prolog can be why the job has just been cancelled. Even under

@@ -86,6 +86,14 @@ func TestAHangingDiskDoesNotHoldUpARestart(t *testing.T) {
 	}
 }
 
+func TestAHangingDiskStopsNothingThoughAPollHangsWithIt(t *testing.T) {
+	nfs := func(s *sim) { s.squeueNeedsDisk, s.needed = true, 5*time.Minute }
+	poll := plannedFault{fault{"CONT", func(j *simJob, _ time.Duration) { j.signal(syscall.SIGCONT) }}, 21 * time.Second, 0}
+	if s := scripted(t, nfs, at(20, "the disk hangs", 200), poll); len(s.attempts) != 1 || !s.attempts[0].finished {
+		t.Error(s.story())
+	}
+}
+
 func TestStepsThatWaitForTheControllerHaveNotHung(t *testing.T) {
 	steps := func(s *sim) { s.kind = stepsWithLauncher }
 	for start := 1.0; start < 7; start += 0.5 {

@@ -299,7 +299,16 @@ func (s *sim) job(id string) (latest *simJob) {
 	return latest
 }
 
-func (m simSlurm) Job(_ context.Context, id string) (job *slurm.Job, err error) {
+func (m simSlurm) Job(_ context.Context, id string) (*slurm.Job, error) {
+	if m.s.squeueNeedsDisk {
+		m.access("start squeue", func() {})
+	}
+	return m.squeue(id)
+}
+
+func (m simSlurm) OwnJobInOutage(context.Context) (*slurm.Job, error) { return m.squeue(m.ID) }
+
+func (m simSlurm) squeue(id string) (job *slurm.Job, err error) {
 	err = m.request("squeue"+id, func() { m.questions++; job = m.s.job(id).report(false) })
 	return job, err
 }

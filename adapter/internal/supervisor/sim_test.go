@@ -118,6 +118,8 @@ type scenario struct {
 	timeLimit, killWait, graceTime, slurmdTimeout, queueWait time.Duration
 	accounting                                               bool
 	pace                                                     time.Duration
+	// squeueNeedsDisk makes a question hang while the disk does, as on NFS.
+	squeueNeedsDisk bool
 	// slow makes one call in ten take seconds, so that answers overtake each other.
 	slow   bool
 	faults []plannedFault

@@ -52,13 +52,17 @@ func (v *slurmView) asking() bool { return v.returned < v.asked }
 
 // ask puts a question to Slurm, and returns its number.
 func (l *loop) ask() int {
+	return l.askBy(func(w *world) (*slurm.Job, error) { return w.slurm.Job(w.ctx, w.own.ID) })
+}
+
+func (l *loop) askBy(question func(*world) (*slurm.Job, error)) int {
 	l.view.asked++
 	e := event.SlurmAnswered{Question: l.view.asked, Asked: time.Now()}
 	e.AfterTerm = l.shutdown.gotTerm()
 	turn, guarded := l.job.Turn, len(l.job.Nodes) > 1
 	l.background(func(w *world) event.Event {
 		var err error
-		e.Job, err = w.slurm.Job(w.ctx, w.own.ID)
+		e.Job, err = question(w)
 		e.Silent = err != nil
 		cancelled := recovery.OwnReason(e.Job) == record.Cancelled && !recovery.Requeued(w.own.Restarts, e.Job)
 		if cancelled && guarded {
@@ -117,6 +121,9 @@ func (l *loop) jitter(most time.Duration) time.Duration {
 
 func (l *loop) slurmAnswered(e event.SlurmAnswered) {
 	v := &l.view
+	if e.Question == l.fence.question {
+		l.fence.question = 0
+	}
 	if e.Question > v.returned {
 		v.returned, v.returnedAsked, v.silent = e.Question, e.Asked, e.Silent
 		if !e.Asked.Before(v.continued) {

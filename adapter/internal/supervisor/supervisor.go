@@ -66,11 +66,15 @@ func Supervise(work *plan.Work, args []string) (int, error) {
 		ID: id, Options: unit.stage().Options, Signal: work.Signal, KillWait: unit.round.Site.KillWait,
 		Restarts: job.Restarts, Requeueable: job.Restarts > 0 || unit.round.Site.Prolog.Requeues,
 	}
+	lifeline := &slurm.Lifeline{ID: id, Number: job.SlurmNumber}
+	defer time.AfterFunc(time.Second, lifeline.Prepare).Stop() // out of the way of the job's start
 	l := newLoop(job, events, &world{
 		ctx: ctx, post: post, logf: log.Printf, work: work, runID: unit.run.ID, unitID: unitID, atStart: slurm.OwnTimes(),
 		own: own, backupFor: unit.backupFor, outdated: outdated, pace: unit.round.Site.Pace(unit.stage()),
-		slurm: &realSlurm{unit: unit, id: id, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post},
-		disk:  &realDisk{unit: unit, log: log}, nodes: nodes,
+		slurm: &realSlurm{
+			unit: unit, id: id, lifeline: lifeline, restarts: job.Restarts, started: time.Now(), nodes: job.Nodes, env: env, post: post,
+		},
+		disk: &realDisk{unit: unit, log: log}, nodes: nodes,
 	})
 	beforeSetup, _ := shell.Session{Env: env}.WithJobEnv(work.Env, nodes.Values, false) // what can be set will do
 	audience := newRealAudience(unit, id, func() shell.Session { return nodes.Environment(beforeSetup) }, log.Printf)

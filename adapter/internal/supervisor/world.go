@@ -43,6 +43,8 @@ type world struct {
 type controller interface {
 	// Job returns nil if the controller does not know the job.
 	Job(ctx context.Context, id string) (*slurm.Job, error)
+	// OwnJobInOutage is Job for this job. It alone is sure to return while the disk hangs.
+	OwnJobInOutage(ctx context.Context) (*slurm.Job, error)
 	// LastReport is Job, but asks accounting too.
 	LastReport(ctx context.Context, id string) (*slurm.Job, error)
 	// Probe runs a step that does nothing.

@@ -29,10 +29,10 @@ func onNFS(t *testing.T, nodes int, body func(*site)) {
 }
 
 // submit gives each job a file of its own, since the login node may have an earlier one in its cache.
-func (s *site) submit(job string) {
+func (s *site) submit(job string, env ...string) {
 	s.t.Helper()
 	file := s.WriteFile(fmt.Sprintf("job-%d.yaml", time.Now().UnixNano()), job)
-	s.run = s.MustRun("dispatch", "submit", file)
+	s.run = s.MustRun(slices.Concat([]string{"env"}, env, []string{"dispatch", "submit", file})...)
 }
 
 // train submits standin on two nodes. It saves in "out" at every fifth step, and on TERM.
