@@ -110,16 +110,14 @@ func TestNotifyByURLAndMail(t *testing.T) {
 
 func TestTheLastJobDiesWithItsNode(t *testing.T) {
 	u := onReal(t, cluster.Options{Nodes: 2, SlurmdTimeout: 10 * time.Second, KillWait: 30 * time.Second})
-	run := u.submit(`
+	u.submit(`
 notify: {url: '{{env.HOOK}}', mail: me@lab}
 resources: {nodes: 2}
 recovery: {lease: 8s}
 command: [srun, sleep, '600']`)
 	u.awaits("scontrol show job", "MailType=FAIL")
 	u.awaits("ls .dispatch/runs/*/units/*/attempt-1; squeue -s", "sleep")
-	u.Eventually("node2 is watched", func() bool {
-		return strings.Contains(u.OnNode("node2", "pgrep", "-af", "dispatch watch").Stdout, run)
-	})
+	u.WaitForWatcher("node2", 1)
 	u.Crash("node1")
 	u.Eventually("the server has heard", func() bool { return u.ReadFile("events") != "" })
 	u.says(u.heard("failed")[0], "lost its batch node node1")
