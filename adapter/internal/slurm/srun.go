@@ -22,6 +22,21 @@ func OnEach(ctx context.Context, nodes, env, options []string, argv ...string) *
 	return cmd
 }
 
+// UnreachedNodes returns those of the nodes on which srun says, in its lines, that it could start no task since
+// the node did not answer. Slurm goes on allocating a dead node until its SlurmdTimeout has passed.
+func UnreachedNodes(lines, nodes []string) (unreached []string) {
+	for _, line := range lines {
+		_, notice, _ := strings.Cut(line, "srun: error: Task launch for ")
+		_, notice, _ = strings.Cut(notice, " failed on node ")
+		node, cause, _ := strings.Cut(notice, ": ")
+		silent := slices.ContainsFunc(unreachableWords, func(words string) bool { return strings.Contains(cause, words) })
+		if silent && slices.Contains(nodes, node) && !slices.Contains(unreached, node) {
+			unreached = append(unreached, node)
+		}
+	}
+	return unreached
+}
+
 // WithoutFabric returns the options for a step that does not use the fast network, in a job with this
 // environment. On Slingshot each step otherwise reserves a share of the network cards for each of its CPUs.
 func WithoutFabric(env []string) []string {

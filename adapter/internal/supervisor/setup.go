@@ -7,6 +7,7 @@ import (
 
 	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/recovery"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/adapter/internal/supervisor/workspace"
 )
 
@@ -23,7 +24,8 @@ func (l *loop) setUpOnce() *record.Ending {
 		if failure == nil || l.doWithout(failure) {
 			return nil
 		}
-		if gone := slices.DeleteFunc(slices.Clone(l.lost), func(node string) bool { return !slices.Contains(nodes, node) }); len(gone) > 0 {
+		dead := slices.Concat(l.lost, slurm.UnreachedNodes(failure.LastLines, nodes))
+		if gone := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !slices.Contains(dead, node) }); len(gone) > 0 {
 			lost := recovery.Interruption(record.NodeLost, "node %s was lost during nodeSetup", strings.Join(gone, ", "))
 			lost.BadNodes = gone
 			return lost

@@ -170,6 +170,10 @@ func runAll(t *testing.T, start cluster.Start) {
 	for name, test := range map[string]func(*testing.T, cluster.Start){
 		"ARangeShrinksAndGrows":           testARangeShrinksAndGrows,
 		"ARangeLosesItsBatchNode":         testARangeLosesItsBatchNode,
+		"ADeadNodeIsLeftOutOfARange":      testADeadNodeIsLeftOutOfARange,
+		"ADeadNodeIsLeftOutOfTheNextJob":  testADeadNodeIsLeftOutOfTheNextJob,
+		"ADeadNodeDoesNotFailNodeSetup":   testADeadNodeDoesNotFailNodeSetup,
+		"ADeadSpareIsFoundByTheWatchers":  testADeadSpareIsFoundByTheWatchers,
 		"ThreeRolesOnOneNode":             testThreeRolesOnOneNode,
 		"ALostServerMovesToASpare":        testALostServerMovesToASpare,
 		"AServerRunsOutOfRestarts":        testAServerRunsOutOfRestarts,

@@ -12,6 +12,7 @@ import (
 	"dispatch-slurm/adapter/internal/exit"
 	"dispatch-slurm/adapter/internal/job/plan"
 	"dispatch-slurm/adapter/internal/run/record"
+	"dispatch-slurm/adapter/internal/slurm"
 	"dispatch-slurm/launcher/link"
 	"dispatch-slurm/launcher/progress"
 )
@@ -151,7 +152,21 @@ func (e Evidence) ownEnding() *record.Ending {
 	if own.Reason == record.WorkerFailed && (e.Remains.OutOfMemory || slices.ContainsFunc(own.LastLines, saysOutOfMemory)) {
 		own.Reason, own.Message = record.OutOfMemory, own.Message+" when the job ran out of memory"
 	}
+	if unreached := slurm.UnreachedNodes(own.LastLines, e.Nodes); own.Reason == record.WorkerFailed && len(unreached) > 0 {
+		return e.unreachedEnding(unreached, own.LastLines)
+	}
 	return &own
+}
+
+// unreachedEnding is that of a command whose srun has met nodes that were dead before any watcher ran there.
+func (e Evidence) unreachedEnding(nodes, lastLines []string) *record.Ending {
+	ending := Interruption(record.NodeLost, "srun could not reach node %s", strings.Join(nodes, ", "))
+	ending.LastLines = lastLines
+	// The command runs on the batch node, so only another Slurm job can do without that one.
+	if !slices.Contains(nodes, e.BatchNode) {
+		ending.BadNodes = nodes
+	}
+	return ending
 }
 
 // weigh chooses between the attempt's own ending and whatever stopped it from outside.

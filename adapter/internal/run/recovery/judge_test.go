@@ -12,6 +12,12 @@ import (
 	"dispatch-slurm/launcher/link"
 )
 
+func launchFails(nodeAndCause string) func(*Evidence) {
+	return func(e *Evidence) {
+		e.Remains.LastLines = []string{"srun: error: Task launch for StepId=7.1 failed on node " + nodeAndCause}
+	}
+}
+
 // facts each add one thing to the evidence of a plain command that exited 0 on the nodes a, b and c.
 var facts = map[string]func(*Evidence){
 	"launcher":      func(e *Evidence) { e.Work.Command.Argv = []string{"launch", "train"} },
@@ -24,6 +30,9 @@ var facts = map[string]func(*Evidence){
 	"unkillable":    func(e *Evidence) { e.Remains.Unkillable = true },
 	"kernel kill":   func(e *Evidence) { e.Remains.OutOfMemory = true },
 	"srun says so":  func(e *Evidence) { e.Remains.LastLines = []string{"srun: error: a: task 0: Out Of Memory"} },
+	"a unreached":   launchFails("a: Communication connection failure"),
+	"b unreached":   launchFails("b: Socket timed out on send/recv operation"),
+	"b refuses":     launchFails("b: Invalid job credential"),
 	"no Slurm":      func(e *Evidence) { e.SlurmUnreachable = true },
 	"got TERM":      func(e *Evidence) { e.GotTerm = true },
 	"near limit":    func(e *Evidence) { e.OwnSignalDue = true },
@@ -64,6 +73,10 @@ func TestJudge(t *testing.T) {
 		{"exit 137, hung, b lost", "", record.Hung, "", ""},
 		{"exit 137, hung, unkillable", "", record.NodeLost, "node a cannot be killed", ""},
 		{"b lost", "", record.NodeLost, "node b was silent", "b"},
+		{"exit 3, b unreached", "", record.NodeLost, "srun could not reach node b", "b"},
+		{"exit 3, a unreached", "", record.NodeLost, "srun could not reach node a", ""},
+		{"exit 3, b refuses", "", record.WorkerFailed, "exit code 3", ""},
+		{"b unreached", "", record.Succeeded, "", ""},
 		{"b lost, no Slurm", "", record.NodeLost, "node b was silent", "b"},
 		{"b lost, c lost, no Slurm", "", record.NodeLost, "batch node a was cut off", ""},
 		{"b lost, c lost, a written off", "", record.NodeLost, "lost its batch node a", "a"},
