@@ -80,8 +80,9 @@ chaos: lab
 	$(ON_SLURM) DISPATCH_CHAOS_FAULTS='$(FAULTS)' DISPATCH_CHAOS_SEED='$(SEED)' \
 		go test -v -count=1 -p 1 -timeout 6h $(call only,chaos)
 
+# The linter's cache is this checkout's own. A shared one hands out findings with the paths of another, which may be gone.
 lint:
-	golangci-lint run --allow-parallel-runners $(PACKAGES)
+	GOLANGCI_LINT_CACHE='$(CURDIR)/.lint-cache' golangci-lint run --allow-parallel-runners $(PACKAGES)
 	go vet -tags slurm,nfs,bench,chaos $(PACKAGES)
 	shellcheck $(SCRIPTS)
 
@@ -90,4 +91,4 @@ dist:
 	.ci/dist dist '$(VERSION)' '$(SYSROOT)' $(TARGETS)
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist .lint-cache
