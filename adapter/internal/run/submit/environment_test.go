@@ -58,6 +58,7 @@ teardown: echo "teardown $SCRATCH $DISPATCH_REASON" >>order; exit 9`)
 	}{
 		{"setup: |\n  true\n  ls /no/such/env\n  touch ran\ncommand: [touch, ran]", "setup-failed", "line 2: ls /no/such/env", 2},
 		{"resources: {nodes: 2}\nnodeSetup: test $SLURM_NODEID = 0; sleep 60\ncommand: srun touch ran", "setup-failed", "nodeSetup failed on node2", 1},
+		{"resources: {nodes: 2}\nnodeSetup: test $SLURM_NODEID = 0 || exit 3; sleep 60\ncommand: srun touch ran", "setup-failed", "on node2 with exit code 3", 3},
 		{`command: [touch, ran, "{{env.UNSET}}"]`, "bad-config", "UNSET", 64},
 		{"command: [no-such-program]", "bad-config", "no-such-program", 127},
 	} {

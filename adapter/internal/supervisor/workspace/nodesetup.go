@@ -45,16 +45,7 @@ func (w *Workspace) nodeSetup(ctx context.Context, nodes []string) (failure *rec
 	if code == 0 {
 		return nil, nil
 	}
-	code = firstFailure(relay.LastLines(), code)
-	failure = record.NewEnding(record.SetupFailed, code, "nodeSetup failed with exit code %d", code)
-	failure.LastLines = relay.LastLines()
-	for _, line := range failure.LastLines {
-		if strings.HasPrefix(line, "nodeSetup failed on ") {
-			failure.Message = line
-			break
-		}
-	}
-	return failure, failed.nodes
+	return nodeSetupEnding(relay.LastLines(), code), failed.nodes
 }
 
 // failedTasks reads srun's standard error for the nodes whose task has failed.
@@ -82,13 +73,20 @@ func (f *failedTasks) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// firstFailure returns the exit code of the task that failed first, or srun's own if the lines name none.
-// srun exits with the highest code of all, which is that of the tasks that it then killed.
-func firstFailure(lines []string, srunCode int) int {
+// nodeSetupEnding describes the task that failed first. srun exits with the highest code of all, which is that of the
+// tasks that it then killed.
+func nodeSetupEnding(lines []string, srunCode int) *record.Ending {
+	failure := record.NewEnding(record.SetupFailed, srunCode, "nodeSetup failed with exit code %d", srunCode)
 	for _, line := range lines {
 		if notice, _ := allocation.ReadNotice(line); notice.Failed && notice.Code != 0 {
-			return notice.Code
+			failure = record.NewEnding(record.SetupFailed, notice.Code, "nodeSetup failed on %s with exit code %d", notice.Node, notice.Code)
+			break
 		}
 	}
-	return srunCode
+	// The trap's own line says more. An exit prints none, and Slurm can lose a task's last output as it kills the step.
+	if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "nodeSetup failed on ") }); i >= 0 {
+		failure.Message = lines[i]
+	}
+	failure.LastLines = lines
+	return failure
 }
