@@ -25,10 +25,18 @@ func testADeadNodeIsLeftOutOfARange(t *testing.T, start cluster.Start) {
 }
 
 func testADeadNodeIsLeftOutOfTheNextJob(t *testing.T, start cluster.Start) {
-	s := withDeadNode(t, start)
-	s.submit("resources: {nodes: 3}\nrecovery: {maxJobs: 2}\nsteps: [{name: work, nodes: 3, command: [hostname]}]")
-	u := s.finish(0, "node-lost succeeded")
-	s.same("the last nodes", "node1 node2 node4", strings.Join(u.Attempts[1].Nodes, " "))
+	for name, work := range map[string]string{
+		"command": "command: [srun, hostname]",
+		"steps":   "steps: [{name: work, nodes: 3, command: [hostname]}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := withDeadNode(t, start)
+			s.submit("resources: {nodes: 3}\nrecovery: {maxJobs: 2}\n" + work)
+			u := s.finish(0, "node-lost succeeded")
+			s.same("the last nodes", "node1 node2 node4", strings.Join(u.Attempts[1].Nodes, " "))
+		})
+	}
 }
 
 func testADeadNodeDoesNotFailNodeSetup(t *testing.T, start cluster.Start) {
