@@ -17,7 +17,7 @@ import (
 // withStandInNVML starts a cluster whose jobs find the stand-in library. Its control files are nvml/NODE.
 func withStandInNVML(t *testing.T, start cluster.Start, nodes int) *cluster.Cluster {
 	c := start(t, cluster.Options{Nodes: nodes})
-	c.WriteFile("nvml/default", "")
+	setNVML(c, "default", "")
 	cc := exec.Command("cc", "-shared", "-fPIC", "-o", c.Path("nvml/libnvidia-ml.so.1"), "../../../testdata/nvml/libnvidia-ml.c")
 	if output, err := cc.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -25,6 +25,12 @@ func withStandInNVML(t *testing.T, start cluster.Start, nodes int) *cluster.Clus
 	c.Setenv("LD_LIBRARY_PATH", c.Path("nvml"))
 	c.Setenv("NVML_STANDIN", c.Path("nvml"))
 	return c
+}
+
+// setNVML replaces a control file. The stand-in shows all four of a node's a100s, since a job that starts
+// while the one before it is ending gets the other GPUs.
+func setNVML(c *cluster.Cluster, node, setting string) {
+	c.WriteFile("nvml/"+node, "gpus 4\n"+setting+"\n")
 }
 
 func TestGPUHealthOnFakeSlurm(t *testing.T) {
@@ -54,7 +60,7 @@ func testGPUHealth(t *testing.T, start cluster.Start) {
 		{"suspect", "", `sicken "0 xid 110" && exit 1; sleep 600`, []string{"Xid 110, and the workers failed (rank 2", "exited 75."}},
 		{"crash", "crash nvmlInit_v2", "true", []string{"node2: the GPU driver keeps crashing", "exited 75."}},
 	} {
-		c.WriteFile("nvml/node2", tt.control+"\n")
+		setNVML(c, "node2", tt.control)
 		c.WriteFile(tt.name+".yaml", `
 gpu: {health: required}
 train:
@@ -66,8 +72,9 @@ train:
 				t.Errorf("%s.log lacks %q:\n%s", tt.name, want, log)
 			}
 		}
+		// The next case counts on GPUs 0 and 1, which this job holds until it has ended.
+		c.AssertClean()
 	}
-	c.AssertClean()
 }
 
 func TestGPUFaultMovesTheUnitOnFakeSlurm(t *testing.T) {
@@ -85,10 +92,10 @@ launch:
   checkpoint: {root: "{{name}}", resumeFlag: --resume, framework: generic, pattern: "checkpoint-{step}", complete: [done]}
   gpu: {health: required}`)
 	for spares, name := range []string{"next-job", "spare"} {
-		c.WriteFile("nvml/node2", "")
+		setNVML(c, "node2", "")
 		run := c.MustRun("dispatch", "submit", "job.yaml", "--set", "name="+name, "--set", "recovery.spareNodes="+strconv.Itoa(spares))
 		c.WaitForWorker(name, 1, 12)
-		c.WriteFile("nvml/node2", "0 lost 1\n")
+		setNVML(c, "node2", "0 lost 1")
 		c.Eventually("the second attempt runs", func() bool { return len(c.Workers(name)) == 4 })
 		c.WriteFile(name+".go", "")
 		var document struct{ Runs []status.Run }
