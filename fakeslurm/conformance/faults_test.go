@@ -10,7 +10,7 @@ import (
 
 // impatient starts a cluster that is quick to mark a silent node down.
 func impatient(t *testing.T, start cluster.Start) *cluster.Cluster {
-	return start(t, cluster.Options{Nodes: 3, KillWait: time.Second, SlurmdTimeout: nodeTimeout(t)})
+	return start(t, cluster.Options{Nodes: 3, KillWait: time.Minute, SlurmdTimeout: nodeTimeout(t)})
 }
 
 // nodeTimeout is longer on real Slurm, which would take a busy node for a silent one.
@@ -38,6 +38,9 @@ func powerCut(t *testing.T, start cluster.Start) {
 	c.Boot("node3")
 	c.Eventually("node3 is back", func() bool { return c.MustRun("sinfo", "-h", "-n", "node3", "-o", "%T") == "idle" })
 	c.MustRun("scancel", job)
+	for _, name := range []string{"batch", "node1", "node2"} {
+		c.WriteFile(name+".stop", "")
+	}
 	c.WaitForState(standby, "COMPLETED")
 	c.AssertClean()
 }
@@ -50,9 +53,10 @@ func networkCut(t *testing.T, start cluster.Start) {
 	c.Cut("node1")
 	query := c.OnNode("node1", "squeue")
 	expect(t, "squeue fails on node1: "+query.String(), query.Code == 1 && strings.Contains(query.Stderr, "Unable to contact slurm controller"), true)
+	c.WaitForText("node2.log", "TERM")
+	c.WriteFile("node2.stop", "")
 	c.WaitForState(standby, "COMPLETED")
 	expect(t, "state", c.JobState(job), "NODE_FAIL")
-	expect(t, "node2 got TERM", gotTERM(c, "node2"), true)
 	expect(t, "node1 got TERM", gotTERM(c, "batch") || gotTERM(c, "node1"), false)
 	expect(t, "node1's processes live", alive(c, "node1", "batch") && alive(c, "node1", "node1"), true)
 

@@ -38,7 +38,7 @@ var waitNotice = regexp.MustCompile(`(?m)^srun: (Job J step creation (temporaril
 
 func cases(t *testing.T, start cluster.Start) {
 	// The ids are high so that a case can hide them and no other number.
-	c := start(t, cluster.Options{KillWait: 2 * time.Second, SlurmdTimeout: 300 * time.Second, Conf: []string{"FirstJobId=70000"}})
+	c := start(t, cluster.Options{KillWait: time.Minute, SlurmdTimeout: 300 * time.Second, Conf: []string{"FirstJobId=70000"}})
 	prelude := c.WriteFile("prelude.bash", read(t, "prelude.bash"))
 	paths, _ := filepath.Glob("cases/*.txt")
 	if len(paths) == 0 {
