@@ -34,11 +34,11 @@ func (c *Cluster) poll(done func() bool) bool {
 	return true
 }
 
-// WaitForWatcher waits until a node's watcher has written its first samples of an attempt of the only run. A plain
-// command can start before the watcher does, and only Slurm notices a node that is lost in between.
-func (c *Cluster) WaitForWatcher(node string, attempt int) {
+// WaitForWatcher waits until a node's watcher has written its first samples of a run's attempt. A plain command can
+// start before the watcher does, and a node's loss or a preemption in between is noticed late.
+func (c *Cluster) WaitForWatcher(run, node string, attempt int) {
 	c.t.Helper()
-	samples := c.Path(fmt.Sprintf(".dispatch/runs/*/units/*/attempt-%d/usage-%s.json", attempt, node))
+	samples := c.Path(fmt.Sprintf(".dispatch/runs/%s/units/*/attempt-%d/usage-%s.json", run, attempt, node))
 	c.Eventually(node+" is watched", func() bool {
 		found, _ := filepath.Glob(samples)
 		return len(found) > 0

@@ -72,6 +72,16 @@ func (c *Cluster) DelayProlog(node string, delay time.Duration) {
 	c.must("prolog", node, "delay", seconds(delay))
 }
 
+// HoldProlog keeps each later Prolog on a node from ending, until ReleaseProlog.
+func (c *Cluster) HoldProlog(node string) {
+	c.t.Helper()
+	c.need(c.options.Prolog, "real Slurm with Options.Prolog or Options.Strict")
+	c.must("prolog", node, "hold")
+}
+
+// ReleaseProlog undoes HoldProlog.
+func (c *Cluster) ReleaseProlog(node string) { c.t.Helper(); c.must("prolog", node, "release") }
+
 // Prologs lists the jobs for which a node has begun its Prolog, oldest first.
 func (c *Cluster) Prologs(node string) []string {
 	c.t.Helper()

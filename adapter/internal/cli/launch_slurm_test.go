@@ -25,9 +25,9 @@ func TestLaunchSavesOnRealSlurmsSignals(t *testing.T) {
 func TestLaunchOnRealSlurmsNetwork(t *testing.T) {
 	t.Parallel()
 	c := cluster.Real(t, cluster.Options{Nodes: 3, SlurmdTimeout: 300 * time.Second})
-	submitHandWritten(t, c, "found", "-N2", `train: {command: 'echo "head $MASTER_ADDR."'}`).ends(0, "[0] head 10.213.0.2.", "[1] head 10.213.0.2.")
-	submitHandWritten(t, c, "named", "-N2", `train: {address: eth0, command: 'echo "head $MASTER_ADDR."'}`).ends(0, "[1] head 10.213.0.2.")
-	submitHandWritten(t, c, "wrong", "-N2", `train: {address: 127.0.0.1, lease: 4s, command: [true]}`).ends(64, "node2 cannot reach the coordinator (127.0.0.1:", "train.address")
+	submitHandWritten(t, c, "found", "-N2 -w node[1-2]", `train: {command: 'echo "head $MASTER_ADDR."'}`).ends(0, "[0] head 10.213.0.2.", "[1] head 10.213.0.2.")
+	submitHandWritten(t, c, "named", "-N2 -w node[1-2]", `train: {address: eth0, command: 'echo "head $MASTER_ADDR."'}`).ends(0, "[1] head 10.213.0.2.")
+	submitHandWritten(t, c, "wrong", "-N2 -w node[1-2]", `train: {address: 127.0.0.1, lease: 4s, command: [true]}`).ends(64, "node2 cannot reach the coordinator (127.0.0.1:", "train.address")
 
 	for _, list := range []string{"a,b[001,003],x-y-[08-10]", "n[9-11],n9", "r[1-2]n[01-02]"} {
 		got, err := slurm.ExpandHosts(list)
@@ -130,7 +130,7 @@ checkpoint: {root: hf, framework: hf, resumeFlag: --resume_from_checkpoint}`, ru
 	submitHandWritten(t, c, "lit", "-N2", "train: {procsPerNode: 2, command: [python, lit.py]}").ends(0, "[3] world 4, ranks add to 6, requeues False.")
 
 	c.WriteFile("faulty.py", launchFaulty)
-	submitHandWritten(t, c, "hang", "-N2", "train: {hangTimeout: 3s, command: [python, faulty.py]}").ends(124, "in wait_for_ever", "ago: rank 1 is up")
+	submitHandWritten(t, c, "hang", "-N2", "train: {hangTimeout: 10s, command: [python, faulty.py]}").ends(124, "in wait_for_ever", "ago: rank 1 is up")
 	underTorchrun := func(name string) handWritten {
 		job := submitHandWritten(t, c, name, "-N2", "signal: {name: USR1, grace: 1h}\ntrain: {runner: torchrun, procsPerNode: 2, command: [python, faulty.py]}")
 		c.Eventually("all ranks are up", func() bool { return strings.Count(c.ReadFile(name+".log"), "is up") == 4 })

@@ -28,7 +28,7 @@ var moments = []struct {
 		s.WaitForText("pid", "\n")
 		standby, unit := s.standby(), s.unit()
 		s.MustRun("scontrol", "hold", standby)
-		s.Preempt(*unit.SlurmJob)
+		s.preemptWatched(*unit.SlurmJob)
 		s.Eventually("the unit waits for its next job", func() bool { return s.unit().State == status.Pending })
 		return standby
 	}},
@@ -36,10 +36,17 @@ var moments = []struct {
 		s.WaitForText(s.logPath(), "ready")
 		s.standby()
 		job := *s.unit().SlurmJob
-		s.Preempt(job)
+		s.preemptWatched(job)
 		s.WaitForText(s.logPath(), "signalled")
 		return job
 	}},
+}
+
+// preemptWatched preempts a plain command once it has a watcher. Without srun, nothing else hears that the grace has begun.
+func (s *scene) preemptWatched(job string) {
+	s.t.Helper()
+	s.WaitForWatcher(s.run, s.JobField(job, "BatchHost"), 1)
+	s.Preempt(job)
 }
 
 func cancelCases() []faultCase {
@@ -91,7 +98,7 @@ func cancelCases() []faultCase {
 			s.WaitForText(s.logPath(), "ready")
 			s.MustRun("scancel", s.standby())
 			s.Eventually("status says that the unit is unprotected", func() bool { return s.unit().Unprotected != nil })
-			s.Preempt(*s.unit().SlurmJob)
+			s.preemptWatched(*s.unit().SlurmJob)
 			s.neverComesBack("scancel of the standby")
 		}},
 	)

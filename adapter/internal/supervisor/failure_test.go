@@ -29,7 +29,7 @@ var failureCases = []faultCase{
 		}
 	}},
 	{name: "ranks hang", play: func(s *scene) {
-		s.train(training{flags: "--hang 1@13", train: fmt.Sprintf("hangTimeout: %s", max(30*s.w.second, 3*time.Second))})
+		s.train(training{flags: "--hang 1@13", train: fmt.Sprintf("hangTimeout: %s", max(30*s.w.second, 8*time.Second))})
 		s.finishes("hung")
 		s.contains("the output", s.log(), "planned hang at step 13")
 		if s.IsReal() {

@@ -83,6 +83,7 @@ var nodeCases = []faultCase{
 	}},
 	{"the batch node loses power, with a spare", slowToNotice, func(s *scene) {
 		s.train(training{gated: true, recovery: "spareNodes: 1"})
+		s.guardedBy(s.protected(1).Node)
 		s.losesPower(0, 3*time.Minute)
 	}},
 	{"the batch node is cut off", quickToNotice, func(s *scene) {
@@ -109,6 +110,7 @@ var nodeCases = []faultCase{
 	}},
 	{"the batch node stalls past its lease, with a spare", slowToNotice, func(s *scene) {
 		s.train(training{gated: true, recovery: "spareNodes: 1"})
+		s.guardedBy(s.protected(1).Node)
 		old := s.protected(0)
 		s.Pause(old.Node)
 		s.Eventually("the next job has begun", func() bool { return s.Exists(".dispatch/runs/" + s.run + "/units/job.0/job-1.2") })
@@ -117,6 +119,7 @@ var nodeCases = []faultCase{
 		s.finishes("node-lost")
 	}},
 	{"nodes pause briefly", slowToNotice, func(s *scene) {
+		s.w.lease = "" // the default, since a busy machine can add seconds to a pause
 		s.train(training{gated: true, recovery: "spareNodes: 1"})
 		s.protected(1)
 		for rank := range 2 {

@@ -81,7 +81,7 @@ func plainCases() []faultCase {
 				s.WriteFile("train.sh", selfResuming)
 				s.submit("resources: {partition: scavenge}\nrecovery: {maxJobs: 2}\ncommand: " + strings.ReplaceAll(forms[c.form], "SIGNAL", "TERM"))
 				old := s.protected(0)
-				s.Preempt(old.Job)
+				s.preemptWatched(old.Job)
 				s.successor(old)
 				s.plainResumed("preempted")
 			},
@@ -92,7 +92,7 @@ func plainCases() []faultCase {
 			s.submit(fmt.Sprintf("resources: {nodes: 2}\nrecovery: {maxJobs: 2, retries: 1, spareNodes: %d, %s}\n%s", spares, s.w.lease, everyNode))
 			old := s.protected(0)
 			s.Eventually("both nodes work", func() bool { return len(s.Workers("out")) == 2 })
-			s.WaitForWatcher("node2", 1)
+			s.WaitForWatcher(s.run, "node2", 1)
 			crashed := time.Now()
 			s.Crash("node2")
 			s.within("workers ran again", crashed, s.successor(old).Start, 45*time.Second)
@@ -122,7 +122,7 @@ func plainCases() []faultCase {
 	}
 	return append(cases,
 		faultCase{name: "a plain command hangs, and leaves a daemon", play: func(s *scene) {
-			s.submit("recovery: {retries: 1, hangTimeout: 2s}\ncommand: (setsid sleep 600 &); standin --dir out --hang 0@3")
+			s.submit("recovery: {retries: 1, hangTimeout: 8s}\ncommand: (setsid sleep 600 &); standin --dir out --hang 0@3")
 			s.ends(0, status.Succeeded, "hung", "succeeded")
 		}},
 		faultCase{name: "exit 0 without the done file", play: func(s *scene) {
@@ -139,7 +139,7 @@ func plainCases() []faultCase {
 			s.WriteFile("train.sh", selfResuming)
 			s.submit("recovery: {maxJobs: 2, retries: 1}\ncommand: [srun, ./train.sh, TERM]")
 			old := s.protected(0)
-			s.WaitForWatcher(old.Node, 1)
+			s.WaitForWatcher(s.run, old.Node, 1)
 			s.MustRun("scancel", "--signal=TERM", old.Job)
 			s.successor(old)
 			s.plainResumed("interrupted")
@@ -151,7 +151,7 @@ func plainCases() []faultCase {
 				s.WriteFile("done", "")
 				s.submit("recovery: {maxJobs: 2, retries: 1, doneFile: done}\ncommand: " + command)
 				old := s.protected(0)
-				s.WaitForWatcher(old.Node, 1)
+				s.WaitForWatcher(s.run, old.Node, 1)
 				s.MustRun("scancel", "--signal=TERM", old.Job)
 				s.successor(old)
 				s.plainResumed("interrupted")
@@ -166,7 +166,7 @@ recovery: {spareNodes: 1, maxJobs: 2, retries: 1, ` + s.w.lease + `}
 command: for i in 1 2; do srun --exclusive -N2 -n2 -c1 --gres=gpu:a100:1 --mem=0 ./p.sh & done; wait`)
 			s.Eventually("both steps run", func() bool { return strings.Count(s.ReadFile("gpus"), "\n") == 4 })
 			s.contains("the GPUs", s.ReadFile("gpus"), "node1:0", "node1:1", "node2:0", "node2:1")
-			s.WaitForWatcher("node2", 1)
+			s.WaitForWatcher(s.run, "node2", 1)
 			s.Crash("node2")
 			if attempts := s.ends(0, status.Succeeded, "node-lost", "succeeded").Attempts; attempts[0].SlurmJob == attempts[1].SlurmJob {
 				s.t.Error("the job went on")

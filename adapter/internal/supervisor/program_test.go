@@ -3,7 +3,6 @@ package supervisor_test
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
@@ -34,10 +33,8 @@ until [ -e failed-$DISPATCH_ATTEMPT ]; do sleep 0.02; done; echo 'Connection clo
 var programCases = []faultCase{
 	{name: "an outage is waited out", play: func(s *scene) {
 		outage := 120 * s.w.second / 4
-		s.shellTraining(fmt.Sprint("outageWait: ", outage), `((step)) || { save 5; save 10; touch outage; }; [ ! -e outage ]`)
-		s.WaitForText(s.logPath(), "restarting")
-		time.Sleep(outage - s.w.second) // the fault itself
-		s.MustRun("rm", "outage")
+		s.shellTraining(fmt.Sprint("outageWait: ", outage), fmt.Sprintf(`((step)) || { save 5; save 10; touch outage; exit 1; }
+(($(date +%%s%%3N) - $(date -r outage +%%s%%3N) > %d))`, (outage-s.w.second).Milliseconds()))
 		s.MustRun("dispatch", "wait", s.run)
 		attempts := s.unit().Attempts
 		if last := attempts[len(attempts)-1]; !strings.HasSuffix(last.ResumedFrom, "checkpoint-10") || len(attempts) > 4 {

@@ -130,7 +130,7 @@ func (s *scene) atTheLimit(job string) {
 	s.train(training{gated: true, saves: true, resources: "time: 1h", launch: "signal: {grace: 4s}", job: job})
 	old := s.WaitForWorker("out", 1, 12)
 	s.requeueable()
-	s.ExpireAt(old.Job, time.Now().Add(10*time.Second))
+	s.CutLimit(old.Job, time.Now().Add(10*time.Second))
 	expired := time.Now()
 	s.comesBack(old, "time-limit")
 	s.within("the requeued job has finished", expired, time.Now(), 100*time.Second) // without the two minutes' hold
@@ -185,6 +185,7 @@ var refusedCases = []siteCase{
 		s.train(training{gated: true, recovery: "spareNodes: 1"})
 		old := s.WaitForWorker("out", 0, 12)
 		s.requeueable()
+		s.guardedBy(s.WaitForWorker("out", 1, 12).Node)
 		s.Crash(old.Node)
 		s.Eventually("the job is requeued", func() bool { return s.JobField(old.Job, "RestartCnt") == "1" })
 		s.Boot(old.Node)

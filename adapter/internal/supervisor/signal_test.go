@@ -25,8 +25,9 @@ func signalCases() []faultCase {
 			grace := max(25*s.w.second, 3*time.Second)
 			s.train(training{gated: true, saves: true, resources: "time: 1h", launch: fmt.Sprintf("signal: {grace: %s}", grace)})
 			old := s.protected(1)
-			s.CutLimit(old.Job, time.Now().Add(grace+max(15*s.w.second, 7*time.Second)))
+			s.ExpireAt(old.Job, time.Now().Add(grace+max(15*s.w.second, 10*time.Second)))
 			seconds, _ := strconv.ParseInt(s.Shell("SLURM_TIME_FORMAT=%s squeue -h -o %e -j "+old.Job+" | tr -d '\n'").Stdout, 10, 64)
+			s.MustRun("scancel", "--batch", "--signal=CONT", old.Job) // the supervisor asks for the new limit
 			s.successor(old)
 			s.resumedFromTheSignal("time-limit")
 			var job record.Job

@@ -115,20 +115,20 @@ var prologCases = []siteCase{
 		s.blamedProlog("node1")
 	}},
 	{"a standby is preempted in its Prolog", func(s *scene) {
-		standby := s.standbyMeets("partition: scavenge", func(string) { s.DelayProlog("node1", 20*time.Second) })
+		standby := s.standbyMeets("partition: scavenge", func(string) { s.HoldProlog("node1") })
 		s.Eventually("the standby's Prolog runs", func() bool { return slices.Contains(s.Prologs("node1"), standby) })
-		s.DelayProlog("node1", 0)
 		s.Preempt(standby)
+		s.ReleaseProlog("node1")
 		s.ends(0, status.Succeeded, "unfinished", "succeeded")
 		s.contains("why", s.MustRun("dispatch", "why", s.run), "Slurm job "+standby+" was preempted before its script had started")
 	}},
 	{"scancel during a Prolog is final", func(s *scene) {
-		s.DelayProlog("node1", 4*time.Second)
+		s.HoldProlog("node1")
 		s.train(training{})
 		job := *s.unit().SlurmJob
 		s.Eventually("the Prolog runs", func() bool { return slices.Contains(s.Prologs("node1"), job) })
-		s.DelayProlog("node1", 0)
 		s.Admin("scancel", job)
+		s.ReleaseProlog("node1")
 		s.AssertClean()
 		s.ends(75, status.Cancelled)
 	}},
@@ -158,11 +158,12 @@ var firstStepCases = []siteCase{
 		s.Undrain("node1")
 	}},
 	{"another node's Prolog fails under a running supervisor", func(s *scene) {
-		s.DelayProlog("node2", 2*time.Second) // by then the attempt has begun
+		s.HoldProlog("node2")
 		s.FailProlog("node2")
 		s.train(training{})
+		s.running()
+		s.ReleaseProlog("node2")
 		s.finishes("node-lost")
-		s.DelayProlog("node2", 0)
 		s.blamedProlog("node2")
 	}},
 	{"scancel is final although another job's Prolog has just drained a node", func(s *scene) {
@@ -188,13 +189,13 @@ var allocationCases = []siteCase{
 	}},
 	firstJobFails("node2"),
 	{"a user's scancel is final although the Prolog then fails", func(s *scene) {
-		s.DelayProlog("node2", 4*time.Second)
+		s.HoldProlog("node2")
 		s.FailProlog("node2")
 		s.train(training{})
 		job := *s.unit().SlurmJob
 		s.Eventually("the Prolog runs", func() bool { return slices.Contains(s.Prologs("node2"), job) })
-		time.Sleep(2 * time.Second) // so that the drain follows the cancel as closely as it follows slurmd's
 		s.MustRun("scancel", job)
+		s.ReleaseProlog("node2")
 		s.AssertClean()
 		// Some versions start the script, and so an attempt, while another node's Prolog runs.
 		if unit := s.unit(); unit.State != status.Cancelled || len(unit.Attempts) > 1 {

@@ -75,6 +75,7 @@ func TestFaultsOnRealSlurm(t *testing.T) {
 		}
 		s := w.scene(t, cluster.Options{Nodes: 2})
 		s.Setenv("DISPATCH_HOME", home)
+		s.home = home
 		s.train(training{gated: true, flags: "--crash 1@42"})
 		s.protected(1)
 		if err := exec.Command("cp", "/dev/zero", filepath.Join(home, "filler")).Run(); err == nil {

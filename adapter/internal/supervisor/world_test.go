@@ -3,12 +3,15 @@ package supervisor_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/adapter/internal/run/status"
 	"dispatch-slurm/testdata/cluster"
 )
@@ -39,15 +42,17 @@ type scene struct {
 	*cluster.Cluster
 	t     *testing.T
 	w     world
+	home  string // DISPATCH_HOME
 	run   string
 	saves bool
 }
 
 func (w world) scene(t *testing.T, options cluster.Options) *scene {
 	if options.KillWait == 0 {
-		options.KillWait = 20 * w.second
+		options.KillWait = max(20*w.second, 10*time.Second) // or KILL races with the supervisor's last acts
 	}
-	return &scene{Cluster: w.start(t, options), t: t, w: w}
+	c := w.start(t, options)
+	return &scene{Cluster: c, t: t, w: w, home: c.Path(".dispatch")}
 }
 
 // training describes a launch job whose trainer works in out, and waits after step 12 for the file go if it is gated.
@@ -112,11 +117,21 @@ func (s *scene) log() string { return s.ReadFile(s.logPath()) }
 
 func (s *scene) logPath() string { return ".dispatch/runs/" + s.run + "/output.log" }
 
-// protected waits until the trainer is at its gate and the standby is queued, and returns the last rank.
+// protected waits until the trainer is at its gate, and its attempt and the standby are on record. It returns the rank's worker.
 func (s *scene) protected(rank int) cluster.Worker {
 	s.t.Helper()
 	worker := s.WaitForWorker("out", rank, 12)
 	s.standby()
+	run, err := record.OpenRun(filepath.Join(s.home, "runs", s.run))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Eventually("the attempt and the standby are on record", func() bool {
+		jobs, _ := run.Jobs(record.Key{})
+		return slices.ContainsFunc(jobs, func(job record.Job) bool {
+			return job.SlurmNumber == worker.Job && job.Ending == nil && len(job.Attempts) > 0 && job.Standby != nil && job.Standby.Job != ""
+		})
+	})
 	return worker
 }
 

@@ -30,6 +30,7 @@ func (s site) run(name string, code int, job string) string {
 	if result := s.Run("dispatch", "submit", name+".yaml", "--wait"); result.Code != code {
 		s.t.Fatalf("%s: %v\n%s", name, result, s.ReadFile(name+".log"))
 	}
+	s.AssertClean() // or the next job gets other nodes
 	return s.ReadFile(name + ".log")
 }
 

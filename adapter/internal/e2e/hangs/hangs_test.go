@@ -88,7 +88,7 @@ func TestAProgramThatSavesOnceAndSleepsIsRestarted(t *testing.T) {
 
 func TestAStallWithNoSaveStopsNothingAndExplainsTheTimeLimit(t *testing.T) {
 	t.Parallel()
-	c := cluster.Fake(t, cluster.Options{Nodes: 1, KillWait: time.Second})
+	c := cluster.Fake(t, cluster.Options{Nodes: 1})
 	j := submit(t, c, "job", "command: echo begun; sleep 9999\nresources: {time: 1h}\nrecovery: {stallAfter: 1s}")
 	j.awaitStall("sleep on node1 is sleeping")
 	j.says("status", "stalled", "sleep on node1", "the job has no checkpoint section")

@@ -21,7 +21,8 @@ pathlib.Path(f"result-{step}").touch()
 print(f"score {step / 100}")
 `
 
-// Trainer keeps one save, so all but the last are gone by the time that they are evaluated.
+// Trainer keeps two saves, so the others are gone by the time that they are evaluated. If it kept one, a signal's save
+// could remove a periodic one before dispatch had seen it.
 func TestTrainerIsSteeredToItsEndWithEverySaveEvaluatedAndOneMessage(t *testing.T) {
 	u := onReal(t, cluster.Options{Nodes: 2, Strict: true})
 	u.WriteFile("project/eval.py", evaluation)
@@ -37,7 +38,7 @@ metrics: {score: 'score (\S+)'}
 launch:
   train:
     procsPerNode: 1
-    command: [python, train.py, --output_dir, out, --steps, '{{steps}}', --save_every, 10, --step_seconds, 0.5, --save_total_limit, 1, --enable_jit_checkpoint]
+    command: [python, train.py, --output_dir, out, --steps, '{{steps}}', --save_every, 10, --step_seconds, 0.5, --save_total_limit, 2, --enable_jit_checkpoint]
   checkpoint: {root: out, framework: hf, resumeFlag: --resume_from_checkpoint, onMismatch: resume}
 onCheckpoint:
   backlog: 100

@@ -110,14 +110,14 @@ func TestNotifyByURLAndMail(t *testing.T) {
 
 func TestTheLastJobDiesWithItsNode(t *testing.T) {
 	u := onReal(t, cluster.Options{Nodes: 2, SlurmdTimeout: 10 * time.Second, KillWait: 30 * time.Second})
-	u.submit(`
+	run := u.submit(`
 notify: {url: '{{env.HOOK}}', mail: me@lab}
 resources: {nodes: 2}
 recovery: {lease: 8s}
 command: [srun, sleep, '600']`)
 	u.awaits("scontrol show job", "MailType=FAIL")
 	u.awaits("ls .dispatch/runs/*/units/*/attempt-1; squeue -s", "sleep")
-	u.WaitForWatcher("node2", 1)
+	u.WaitForWatcher(run, "node2", 1)
 	u.Crash("node1")
 	u.Eventually("the server has heard", func() bool { return u.ReadFile("events") != "" })
 	u.says(u.heard("failed")[0], "lost its batch node node1")

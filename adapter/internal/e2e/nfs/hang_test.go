@@ -26,7 +26,9 @@ func TestAHangingHomeStopsNothingThoughDispatchWasEvicted(t *testing.T) {
 			s.awaitFile(name)
 		}
 		s.Eventually("both standbys are queued", func() bool { return len(s.Jobs("PENDING")) == 2 })
-		time.Sleep(5 * time.Second) // a process copies its code a second after its start
+		s.WaitForWatcher(s.run, "node1", 1)
+		s.WaitForWatcher(s.run, "node2", 1)
+		s.awaitResidentCode()
 		s.PauseServer()
 		s.EvictPages()
 		// CONT calls for a question to Slurm, as a poll would. This process is outside the home, and sees all of the guest's.

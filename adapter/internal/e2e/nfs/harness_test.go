@@ -5,6 +5,9 @@ package nfs
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -87,4 +90,19 @@ func (s *site) trained(steps, resumedFrom int) {
 		s.t.Errorf("training ended with %+v, want %+v", got, want)
 	}
 	s.AssertNoOverlap("out")
+}
+
+// awaitResidentCode waits until no dispatch process runs code from its file. Each copies it a second after its start.
+func (s *site) awaitResidentCode() {
+	s.Eventually("dispatch has copied its code", func() bool {
+		processes, _ := filepath.Glob("/proc/[0-9]*")
+		return !slices.ContainsFunc(processes, func(dir string) bool {
+			program, _ := os.Readlink(dir + "/exe")
+			if filepath.Base(program) != "dispatch" {
+				return false
+			}
+			maps, _ := os.ReadFile(dir + "/maps")
+			return regexp.MustCompile(`(?m) r-xp .*/dispatch$`).Match(maps)
+		})
+	})
 }

@@ -13,6 +13,7 @@ func TestAServerPauseStopsNothing(t *testing.T) {
 	onNFS(t, 2, func(s *site) {
 		s.train("batch", "--steps 30 --step-time 500ms")
 		s.awaitFile("out/checkpoint-5/done")
+		s.awaitResidentCode()
 		s.PauseServer()
 		s.EvictPages()
 		time.Sleep(30 * time.Second)

@@ -52,10 +52,10 @@ recovery: {lease: 10s}
 command: [srun, --ntasks-per-node=1, noted, sh, -c, 'echo "$SLURM_NNODES" >>sizes; until [ -e go ]; do sleep 0.1; done']
 checkpoint: {root: out, framework: hf}`)
 	s.WaitForText("sizes", "3\n3\n3\n")
-	s.WaitForWatcher("node3", 1)
+	s.WaitForWatcher(s.run, "node3", 1)
 	s.Crash("node3")
 	s.WaitForText("sizes", "2\n2\n")
-	s.WaitForWatcher("node2", 2)
+	s.WaitForWatcher(s.run, "node2", 2)
 	s.Crash("node1")
 	s.WaitForText("sizes", "1\n")
 	s.WriteFile("go", "")

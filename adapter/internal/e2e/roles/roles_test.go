@@ -62,7 +62,7 @@ steps:
 	s.WaitForWorker("out", 0, 7)
 	s.awaitStart("router", 0, 1)
 	server := s.awaitStart("serve", 0, 1)
-	s.WaitForWatcher(server.node, 1)
+	s.WaitForWatcher(s.run, server.node, 1)
 	s.Crash(server.node)
 	s.awaitStart("router", 0, 2)
 	moved := s.awaitStart("serve", 0, 2)

@@ -28,12 +28,12 @@ launch:
 	if err != nil || time.Until(time.Unix(end, 0)) > 230*time.Second {
 		t.Fatalf("the job ends at %v (%v), which is not before the reservation", time.Unix(end, 0), err)
 	}
+	s.Admin("scontrol", "delete", "ReservationName=later") // or the standby may fit into the same gap
 
 	s.WaitForText(s.log(), "stopping: the workers get SIGTERM")
 	if left := time.Until(time.Unix(end, 0)); left > 113*time.Second || left < time.Minute {
 		t.Errorf("the save signal came %v before the limit, and the grace is 110s", left)
 	}
-	s.Admin("scontrol", "delete", "ReservationName=later")
 	s.awaitLines("attempt 2 of", 1)
 	s.WriteFile("go", "")
 	s.finish(0, "time-limit succeeded")

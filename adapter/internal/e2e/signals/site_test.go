@@ -28,8 +28,8 @@ func finishesAlone(t *testing.T, c *cluster.Cluster, note string) {
 func TestTheLauncherWaitsForASlowProlog(t *testing.T) {
 	t.Parallel()
 	c := cluster.Real(t, cluster.Options{Nodes: 2, Prolog: true})
-	c.DelayProlog("node2", 15*time.Second)
-	launchAlone(c, "lease: 3s")
+	c.DelayProlog("node2", 20*time.Second)
+	launchAlone(c, "lease: 10s")
 	finishesAlone(t, c, "for node2; a Prolog")
 }
 
@@ -56,11 +56,16 @@ func TestTheLauncherOutlivesASuspension(t *testing.T) {
 }
 
 // sharedMemory's first rank holds a named segment, and its last crashes once.
-const sharedMemory = `import os, sys, time
+const sharedMemory = `import os, re, signal, sys, time
+from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
 rank, last = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)) - 1
 if rank == 0:
     memory = SharedMemory(os.environ["DISPATCH_RUN"], create=True, size=1)
+    # Python's tracker, which frees the segment, has started once it ignores TERM.
+    tracker = f"/proc/{resource_tracker._resource_tracker._pid}/status"
+    while not int(re.search(r"SigIgn:\s*(\w+)", open(tracker).read())[1], 16) >> signal.SIGTERM - 1 & 1:
+        time.sleep(0.05)
     open("held", "w")
 while not os.path.exists("held"):
     time.sleep(0.05)

@@ -39,6 +39,7 @@ command: 'echo {{a}} {{b}} $SLURM_MEM_PER_NODE $SLURM_JOB_NUM_NODES "$@" >>notes
 	s.MustRun("scontrol", "release", second)
 	s.dispatch(0, "", "wait", run)
 	s.same("what it saw", []string{"2", "b"}, s.notes())
+	s.AssertClean()
 	s.MustRun("dispatch", "clean", run)
 	s.same("the run's folder exists", false, s.Exists(".dispatch/runs/"+run))
 }
@@ -74,6 +75,7 @@ func carryOver(s scene) {
 	}
 	s.awaitGate(run, 1)
 	s.same("the standby", "25:00 scavenge 300M", terms(s.awaitStandby(run, "")))
+	s.Eventually("status names the terms", func() bool { return strings.Contains(s.MustRun("dispatch", "status", run), "scontrol update") })
 	s.dispatch(0, "--time=25, from scontrol update", "status", run)
 
 	s.dispatch(0, "", "update", run, "--set", "resources.time=40m")

@@ -14,14 +14,14 @@ const counter = `step=0
 if [ -n "$2" ]; then step=${2##*-}; fi
 loss=1 rank=${RANK:-0}
 while [ $((step += 1)) -le 40 ]; do
-  if [ $rank = 0 ] && [ -e poison ] && [ $step -ge 25 ]; then loss=nan; fi
+  if [ $rank = 0 ] && [ -e poison ] && [ $step -ge 25 ]; then
+    loss=nan
+    if [ -e once ]; then rm poison; fi
+  fi
   if [ "$loss" != nan ]; then loss=$((100 - step + rank)); fi
   echo "step $step/40 loss $loss score $step"
   if [ $((step % 10)) = 0 ] && [ $rank = 0 ]; then mkdir -p out/checkpoint-$step; echo $loss > out/checkpoint-$step/done; fi
-  if [ $loss = nan ] && [ $step = 39 ]; then
-    if [ -e once ]; then rm poison; fi
-    until [ -e go ]; do sleep 0.05; done
-  fi
+  if [ $loss = nan ] && [ $step = 39 ]; then until [ -e go ]; do sleep 0.05; done; fi
 done
 `
 

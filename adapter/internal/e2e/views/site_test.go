@@ -30,6 +30,7 @@ func site(u user) {
 	u.WriteFile("enough", "")
 	u.sees("dispatch wait gpus", 0)
 	u.sees("dispatch shrink gpus --mem 500M", 64, "only a running job")
+	u.AssertClean()
 }
 
 func TestCleanRemovesOnlyWhatDispatchWrote(t *testing.T) {

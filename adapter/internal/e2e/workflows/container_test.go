@@ -71,7 +71,9 @@ trap 'sleep 0.3; : >saved; exit 0' TERM; note working; await never`)
 	for _, work := range []string{"command: [python, p.py]", "command: python p.py; note after", "steps: [{command: python p.py; note after}]"} {
 		run := s.submitText("resources: {partition: scavenge}\nrecovery: {maxJobs: 2}\ncontainer: {image: train.sif}\nenv:\n  ODD: " + odd + "\n" + work)
 		s.awaitNotes(1)
-		s.Preempt(s.units(run)[0].SlurmJob)
+		job := s.units(run)[0].SlurmJob
+		s.WaitForWatcher(run, s.JobField(job, "BatchHost"), 1)
+		s.Preempt(job)
 		s.same(work, "preempted worker-failed", reasons(s.finish(run, 42, "failed")[0]))
 		s.same(work, []string{"working", "yes " + odd}, s.notes())
 		s.MustRun("rm", "saved")

@@ -55,11 +55,13 @@ until (($(wc -l <notes) >= $1)); do sleep 0.05; done`)
 		steps := strings.ReplaceAll(c.steps, "}", ", command: [python, p.py, "+strconv.Itoa(len(want))+"]}")
 		s.finish(s.submitText("resources: {"+c.resources+"}\nsteps: [{parallel: ["+steps+"]}]"), 0, "succeeded")
 		s.same(c.steps, want, s.sortedNotes())
+		s.AssertClean() // or the next job gets other nodes
 	}
 
 	s.WriteFile("p.py", `[[ $SLURM_PROCID != 1 ]] || exit 3; await never`)
 	u := s.finish(s.submitText("resources: {nodes: 2}\nsteps: [{name: a, nodes: 2, command: [python, p.py]}]"), 3, "failed")[0]
 	s.holds(u.Message, "step a failed with exit code 3 in task 1 on node2")
+	s.AssertClean()
 	u = s.finish(s.submitText("steps: [{command: srun --overlap false || true}, {command: [nosuch]}]"), 127, "failed")[0]
 	s.holds(u.Message, "step step2 failed with exit code 127 on node1")
 	s.AssertClean()
@@ -101,7 +103,7 @@ func testStepMovesToASpareNode(t *testing.T, start cluster.Start) {
 recovery: {spareNodes: 1, retries: 1, lease: 3s}
 steps: [{command: [python, p.py, first]}, {nodes: 2, command: [python, p.py, wide]}]`)
 	s.awaitNotes(3)
-	s.WaitForWatcher("node2", 1)
+	s.WaitForWatcher(run, "node2", 1)
 	s.Crash("node2")
 	s.same("attempts", "node-lost succeeded", reasons(s.finish(run, 0, "succeeded")[0]))
 	s.same("what ran", []string{"first node1", "wide node1", "wide node1", "wide node2", "wide node3"}, s.sortedNotes())
@@ -156,6 +158,7 @@ func testServerExample(t *testing.T, start cluster.Start) {
 
 	s.WriteFile("vllm.py", `trap 'note "server stops"; exit 9' TERM; server "$1" & wait`)
 	s.WriteFile("client.py", `: </dev/tcp/localhost/$2 && note "served by $DISPATCH_STEP_NODES_SERVE"`)
+	s.AssertClean() // or the next job gets another node
 	s.MustRun("dispatch", "retry", run)
 	s.finish(run, 0, "succeeded")
 	s.same("what ran", []string{"client loaded", "served by node1", "server stops"}, s.notes())

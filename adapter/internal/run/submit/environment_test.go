@@ -62,6 +62,7 @@ teardown: echo "teardown $SCRATCH $DISPATCH_REASON" >>order; exit 9`)
 		{`command: [touch, ran, "{{env.UNSET}}"]`, "bad-config", "UNSET", 64},
 		{"command: [no-such-program]", "bad-config", "no-such-program", 127},
 	} {
+		u.AssertClean() // or the job gets other nodes
 		state := u.parseStatus(u.expect(u.submit(failure.job+"\nrecovery: {retries: 2, maxJobs: 2}", "--wait", "--json"), failure.code, failure.message))
 		u.equal(failure.message, []any{string(*state.Reason), len(state.Units[0].Attempts) <= 1, u.Exists("ran")}, []any{failure.reason, true, false})
 	}
