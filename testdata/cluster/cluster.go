@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -218,7 +219,11 @@ func (c *Cluster) WriteFile(name, content string) string {
 	c.check(c.makeFolder(filepath.Dir(path)))
 	// A job that waits for the file must not see it empty.
 	draft := path + ".draft"
-	c.check(os.WriteFile(draft, []byte(content), mode))
+	// A fork in a parallel test would keep the file open for writing, and so from being run.
+	syscall.ForkLock.RLock()
+	err := os.WriteFile(draft, []byte(content), mode)
+	syscall.ForkLock.RUnlock()
+	c.check(err)
 	c.check(c.giveToUser(draft))
 	c.check(os.Rename(draft, path))
 	return path

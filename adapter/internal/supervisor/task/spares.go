@@ -1,15 +1,15 @@
 package task
 
 import (
-	"cmp"
+	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"dispatch-slurm/adapter/internal/run/record"
 	"dispatch-slurm/templates"
 )
 
@@ -81,11 +81,23 @@ func (b *base) describeOnly(nodes []string) {
 	}
 }
 
-// installWrapper writes the job's srun, unless an earlier attempt has.
+// installWrapper writes the job's srun, unless an earlier attempt has. It becomes executable once it is whole.
+//
+// Another process does the writing. If this one had the file open, so would any child that it forked meanwhile, and
+// Linux refuses to run a file that is open for writing.
 func installWrapper(dir, text string) error {
 	path := filepath.Join(dir, "srun")
 	if info, err := os.Stat(path); err == nil && info.Mode()&0o100 != 0 {
 		return nil
 	}
-	return cmp.Or(os.MkdirAll(dir, 0o700), record.Replace(path, []byte(text)), os.Chmod(path, 0o700))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// Unlike the shell's own commands, cat reports an error on closing, which is when NFS finds a quota full.
+	write := exec.Command("/bin/sh", "-c", `command -p cat >"$1"`, "sh", path)
+	write.Stdin = strings.NewReader(text)
+	if complaint, err := write.CombinedOutput(); err != nil {
+		return fmt.Errorf("cannot write %s: %w: %s", path, err, bytes.TrimSpace(complaint))
+	}
+	return os.Chmod(path, 0o700)
 }
