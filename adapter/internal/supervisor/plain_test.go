@@ -125,6 +125,15 @@ func plainCases() []faultCase {
 			s.submit("recovery: {retries: 1, hangTimeout: 8s}\ncommand: (setsid sleep 600 &); standin --dir out --hang 0@3")
 			s.ends(0, status.Succeeded, "hung", "succeeded")
 		}},
+		faultCase{name: "a program that is being rebuilt is tried again", play: func(s *scene) {
+			rebuild, err := os.OpenFile(s.WriteFile("program", "#!/bin/sh\n"), os.O_WRONLY, 0)
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			defer rebuild.Close()
+			s.submit("recovery: {retries: 1}\ncommand: [./program]")
+			s.contains("the message", s.ends(126, status.Failed, "worker-failed", "worker-failed").Message, "text file busy")
+		}},
 		faultCase{name: "exit 0 without the done file", play: func(s *scene) {
 			s.submit("recovery: {maxJobs: 3, doneFile: done}\nsetup: echo >> setups\ncommand: echo >> starts; [ $(wc -l < starts) = 1 ] || touch done")
 			s.ends(0, status.Succeeded, "unfinished", "succeeded")
