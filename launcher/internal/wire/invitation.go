@@ -74,7 +74,8 @@ func (i Invitation) Dial(machine string) (*Conn, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), i.Patience)
 	defer cancel()
-	won, lost := make(chan *Conn), make(chan error, len(hosts))
+	won, lost, returned := make(chan *Conn), make(chan error, len(hosts)), make(chan struct{})
+	defer close(returned)
 	for n, host := range hosts {
 		go func() {
 			conn, err := i.dial(ctx, host, time.Duration(n)*min(100*time.Millisecond, i.Patience/time.Duration(2*len(hosts))))
@@ -84,9 +85,8 @@ func (i Invitation) Dial(machine string) (*Conn, error) {
 			}
 			select {
 			case won <- conn:
-			case <-ctx.Done():
+			case <-returned: // another address has won
 				conn.Close()
-				lost <- ctx.Err()
 			}
 		}()
 	}
