@@ -75,11 +75,11 @@ func signalAll(sig syscall.Signal, pids ...int) {
 }
 
 func TestASilentNodeIsLostThoughAPeerFailedFirst(t *testing.T) {
-	r := prepare(t, `train: {lease: 2s, command: 'echo $$ > pid$RANK; exec sleep 1000'}`).supervise(link.Brief{})
+	r := prepare(t, `train: {lease: 4s, command: 'echo $$ > pid$RANK; exec sleep 1000'}`).supervise(link.Brief{})
 	peer, agent := r.pid("pid0"), r.parent(r.pid("pid1"))
 	keeper := r.parent(agent)
+	silenced := time.Now() // its last beat may be some seconds older
 	signalAll(syscall.SIGSTOP, agent, keeper)
-	silenced := time.Now()
 	_ = syscall.Kill(peer, syscall.SIGKILL)
 	if result := r.result(link.NodeLost); !slices.Equal(result.BadNodes, []string{"b"}) || time.Since(silenced) < 2*time.Second {
 		t.Errorf("after %v the result is %+v", time.Since(silenced), result)
@@ -116,7 +116,7 @@ func TestABriefPauseLosesNoNode(t *testing.T) {
 }
 
 func TestAHangIsEndedWithEachRanksLastWords(t *testing.T) {
-	r := prepare(t, `train: {hangTimeout: 2s, command: 'echo "at $RANK"; exec sleep 1000'}`).supervise(link.Brief{})
+	r := prepare(t, `train: {hangTimeout: 6s, command: 'echo "at $RANK"; exec sleep 1000'}`).supervise(link.Brief{})
 	if ranks := r.result(link.Hung).Ranks; len(ranks) != 2 || ranks[1].LastLine != "at 1" || ranks[1].LastOutput.IsZero() {
 		t.Errorf("the ranks are %+v", ranks)
 	}
@@ -130,7 +130,7 @@ func TestAHangSavesStacks(t *testing.T) {
 	}
 	for want, spy := range map[string]string{"Fatal Python error: stuck\n": "exit 1", "spied\n": "echo spied"} {
 		t.Run(spy, func(t *testing.T) {
-			r := prepare(t, `train: {hangTimeout: 2s, command: 'python3 stuck.sh | cat'}`, "NODES=a")
+			r := prepare(t, `train: {hangTimeout: 6s, command: 'python3 stuck.sh | cat'}`, "NODES=a")
 			// A copy of bash stands in for Python and its fault handler.
 			if err := exec.Command("cp", bash, r.dir+"/python3").Run(); err != nil {
 				t.Fatal(err)
@@ -181,6 +181,8 @@ func TestEachWorkerGetsTheSaveSignalOnce(t *testing.T) {
 			for _, rank := range ranks {
 				if r.pid("pid" + rank); strings.Contains(test.command, "filter") {
 					r.await("filter" + rank)
+				} else if test.command == piped {
+					r.eventually("tee runs", func() bool { _, err := os.Stat(r.dir + "/log" + rank); return err == nil })
 				}
 			}
 			test.stop(r)

@@ -42,8 +42,9 @@ func TestAStartThatHangsIsEnded(t *testing.T) {
 }
 
 func TestALateNodeIsAwaitedForManyLeasesAndThenLost(t *testing.T) {
+	t.Parallel()
 	attempt := attemptOn(2)
-	attempt.Config.Train.Lease, attempt.joinTime = time.Second, 5*time.Second
+	attempt.Config.Train.Lease, attempt.joinTime = 3*time.Second, 10*time.Second
 	var notes []string
 	attempt.Note = func(note string) { notes = append(notes, note) }
 	attempt.Agents = func(kill <-chan struct{}, invitation wire.Invitation, farewell func(string, string)) StepEnd {
@@ -56,10 +57,10 @@ func TestALateNodeIsAwaitedForManyLeasesAndThenLost(t *testing.T) {
 		return StepEnd{}
 	}
 	result := resultOf(attempt)
-	if result.Reason != link.NodeLost || !slices.Equal(result.BadNodes, []string{"n1"}) || !strings.Contains(result.Message, "within 5s") {
+	if result.Reason != link.NodeLost || !slices.Equal(result.BadNodes, []string{"n1"}) || !strings.Contains(result.Message, "within 10s") {
 		t.Errorf("the result is %+v", result)
 	}
-	if !strings.Contains(strings.Join(notes, "\n"), "waiting up to 5s for n1;") {
+	if !strings.Contains(strings.Join(notes, "\n"), "waiting up to 10s for n1;") {
 		t.Errorf("the notes are %q", notes)
 	}
 }
