@@ -97,7 +97,7 @@ launch: {train: {command: [python, p.py, train]}}
 }
 
 func testStepMovesToASpareNode(t *testing.T, start cluster.Start) {
-	s := open(t, start, cluster.Options{Nodes: 3, SlurmdTimeout: 6 * time.Second})
+	s := open(t, start, cluster.Options{Nodes: 3})
 	s.WriteFile("p.py", `note "$1 $SLURMD_NODENAME"; [[ $1 == first || $DISPATCH_NODES == *node3 ]] || await never`)
 	run := s.submitText(`resources: {nodes: 2}
 recovery: {spareNodes: 1, retries: 1, lease: 3s}
@@ -156,7 +156,8 @@ func testServerExample(t *testing.T, start cluster.Start) {
 	s.holds(s.finish(run, 6, "failed")[0].Message, "background step serve failed with exit code 6")
 	s.holds(s.MustRun("dispatch", "why", run), "CUDA error")
 
-	s.WriteFile("vllm.py", `trap 'note "server stops"; exit 9' TERM; server "$1" & wait`)
+	// Slurm may signal the child first, so the shell must not end with it.
+	s.WriteFile("vllm.py", `trap 'note "server stops"; exit 9' TERM; server "$1" & await never`)
 	s.WriteFile("client.py", `: </dev/tcp/localhost/$2 && note "served by $DISPATCH_STEP_NODES_SERVE"`)
 	s.AssertClean() // or the next job gets another node
 	s.MustRun("dispatch", "retry", run)
