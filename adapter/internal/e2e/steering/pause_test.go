@@ -9,7 +9,8 @@ func pauseAndResume(s scene) {
 	wait := s.Command("dispatch", "wait", run)
 	s.same("the start of wait", nil, wait.Start())
 
-	s.dispatch(0, "gives its allocation up", "pause", run, "--stage", "train")
+	// It says "pausing" or "paused", since the supervisor may have acted on the marker before the command looks again.
+	s.dispatch(0, "'dispatch resume "+run+"'", "pause", run, "--stage", "train")
 	s.AssertClean()
 	s.same("states", "paused paused", s.states(run))
 	s.same("the run is done", false, s.state(run).Done)
