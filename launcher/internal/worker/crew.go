@@ -127,8 +127,8 @@ func (c *Crew) startAll(start wire.Start) *wire.Problem {
 }
 
 func (c *Crew) startProblem(program string, err error) *wire.Problem {
-	problem := &wire.Problem{Reason: link.BadConfig, Code: 126}
-	advice := ""
+	problem := &wire.Problem{Reason: link.ReasonForNoStart(err), Code: 126}
+	advice := err.Error()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
 		problem.Code, advice = 127, "it is not on PATH; check its name, and that its environment is activated"
@@ -136,8 +136,6 @@ func (c *Crew) startProblem(program string, err error) *wire.Problem {
 		problem.Code, advice = 127, "it, or the interpreter in its #! line, does not exist there"
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
 		advice = "it is not an executable program; name its interpreter first, as in [python, train.py]"
-	default:
-		problem.Reason, advice = link.WorkerFailed, err.Error()
 	}
 	problem.Message = fmt.Sprintf("cannot run %q on %s: %s", program, c.host.Name, advice)
 	return problem

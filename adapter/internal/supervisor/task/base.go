@@ -2,10 +2,8 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"dispatch-slurm/adapter/internal/job/plan"
@@ -14,6 +12,7 @@ import (
 	"dispatch-slurm/adapter/internal/supervisor/joblog"
 	"dispatch-slurm/adapter/internal/supervisor/shell"
 	"dispatch-slurm/launcher/launchfile"
+	"dispatch-slurm/launcher/link"
 	"dispatch-slurm/launcher/proc"
 )
 
@@ -47,20 +46,9 @@ func (b *base) runCommand(session shell.Session, args []string) recovery.Exit {
 	err = script.Run()
 	exit := recovery.Exit{Code: shell.ExitCode(err)}
 	if script.Process == nil && b.ctx.Err() == nil {
-		exit.Failure = record.NewEnding(reasonForNoStart(err), exit.Code, "cannot start the command: %v", err)
+		exit.Failure = record.NewEnding(link.ReasonForNoStart(err), exit.Code, "cannot start the command: %v", err)
 	}
 	return exit
-}
-
-// reasonForNoStart tells a command that can never start from one that met a full node, a failing disk, or a rebuild
-// of its program. Only the second is worth another attempt.
-func reasonForNoStart(err error) record.Reason {
-	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
-	case syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE, syscall.EIO, syscall.ESTALE, syscall.ETXTBSY:
-		return record.WorkerFailed
-	default:
-		return record.BadConfig
-	}
 }
 
 // program fills in a command's placeholders, and prepares it to run on this node, in the job's container if contained.
