@@ -75,6 +75,7 @@ func signalAll(sig syscall.Signal, pids ...int) {
 }
 
 func TestASilentNodeIsLostThoughAPeerFailedFirst(t *testing.T) {
+	begun := time.Now()
 	r := prepare(t, `train: {lease: 4s, command: 'echo $$ > pid$RANK; exec sleep 1000'}`).supervise(link.Brief{})
 	peer, agent := r.pid("pid0"), r.parent(r.pid("pid1"))
 	keeper := r.parent(agent)
@@ -83,6 +84,9 @@ func TestASilentNodeIsLostThoughAPeerFailedFirst(t *testing.T) {
 	_ = syscall.Kill(peer, syscall.SIGKILL)
 	if result := r.result(link.NodeLost); !slices.Equal(result.BadNodes, []string{"b"}) || time.Since(silenced) < 2*time.Second {
 		t.Errorf("after %v the result is %+v", time.Since(silenced), result)
+	}
+	if took := time.Since(begun); took < 5*time.Second {
+		t.Errorf("the node was given up after %v, before its lease and the margin could have passed", took)
 	}
 	signalAll(syscall.SIGCONT, agent, keeper)
 	r.finish(75, "lost b")

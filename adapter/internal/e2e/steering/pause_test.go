@@ -27,6 +27,20 @@ func pauseAndResume(s scene) {
 	s.same("the step that it resumed from", 7, s.Final("out").ResumedFrom)
 }
 
+func pauseDuringSlowSave(s scene) {
+	run := s.submit(`
+signal: {grace: 10m}
+command: |
+  trap 'until [ -e saved ]; do sleep 0.05; done; exit 75' TERM
+  echo started >>notes
+  while :; do sleep 0.05 || true; done`)
+	s.WaitForText("notes", "started")
+	s.dispatch(0, "pausing "+run+": it saves, and gives its allocation up", "pause", run)
+	s.WriteFile("saved", "")
+	s.AssertClean()
+	s.same("states", "paused", s.states(run))
+}
+
 func pauseSweep(s scene) {
 	job := `{sweep: {i: [0, 1, 2]}, sbatch: [--hold], command: 'echo {{i}} >>notes', checkpoint: {root: "out{{i}}", framework: hf}}`
 	run := s.submit(job)

@@ -24,6 +24,7 @@ var stories = []story{
 	{"restart with a snapshot", restartWithSnapshot},
 	{"restart with a setup that fails", restartWithFailingSetup},
 	{"pause and resume", pauseAndResume},
+	{"pause during a slow save", pauseDuringSlowSave},
 	{"pause of a sweep, and cancel", pauseSweep},
 }
 
