@@ -169,7 +169,8 @@ func (j *simJob) losePower(node string) {
 	}
 	if node == j.nodes[0] {
 		j.killSupervisor()
-		s.byController(watch.Outlived(policy.Lease)+s.upTo(3*time.Second, "guard"), j.guard)
+		outlived := time.Now().Add(watch.Outlived(policy.Lease))
+		s.byController(policy.Lease+watch.Margin(policy.Lease)+s.upTo(8*time.Second, "guard"), func() { j.guard(outlived) })
 		return
 	}
 	if j.task != nil && j.task.alive {
@@ -184,15 +185,20 @@ func (j *simJob) losePower(node string) {
 	})
 }
 
-// guard is what a watcher on another node does when the batch node has died.
-func (j *simJob) guard() {
+// guard is what a watcher on another node does when the batch node has died. By outlived, every lease has run out.
+func (j *simJob) guard(outlived time.Time) {
 	s, recorded := j.s, j.s.store.records[j.turn]
 	watched := j.worked && len(j.nodes) > 1 && !slices.Contains(j.deadNodes, j.nodes[1])
 	if !watched || j.State != "RUNNING" || recorded.Standby == nil || recorded.Standby.Job == "" {
 		return
 	}
 	s.note("a watcher ends job %s", j.ID)
-	recorded.Lost = &record.Lost{Node: j.nodes[0], By: j.nodes[1], Time: time.Now(), WorkersStopped: !s.work.Recovery.OutlivesNodes()}
+	recorded.Lost = &record.Lost{Node: j.nodes[0], By: j.nodes[1], Time: time.Now()}
+	s.after(max(time.Until(outlived), 0), func() {
+		lost := *recorded.Lost
+		lost.WorkersStopped = !s.work.Recovery.OutlivesNodes()
+		recorded.Lost = &lost
+	})
 	s.job(recorded.Standby.Job).behind = nil
 	j.terminate("CANCELLED", "", record.NodeLost)
 	s.schedule()

@@ -268,7 +268,8 @@ type Lost struct {
 	Node string    `json:"node"`
 	By   string    `json:"by"`
 	Time time.Time `json:"time"`
-	// WorkersStopped says that every lease of the job's had run out by then, so that the next job need not wait for one.
+	// WorkersStopped says that every lease of the job's has run out, so that the next job need not wait for one. The
+	// watcher may add it a few seconds after it has ended the job.
 	WorkersStopped bool `json:"workersStopped,omitempty"`
 }
 

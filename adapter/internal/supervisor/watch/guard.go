@@ -51,29 +51,35 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	} else if !running {
 		return nothingToDo
 	}
-	probe := func(job *record.Job) bool { return Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil }
-	answers := probe(job)
+	answers, probed := w.awaitEarlyProbe()
+	if !probed {
+		answers = batchNodeAnswers(ctx, job, lease)
+	}
 	// Those calls may have taken minutes.
 	if job = w.ownRecord(); job == nil {
 		return undecided
 	}
 	// A batch node that has gone on writing gets a second chance to answer.
 	if !answers && job.Updated.After(heard.Add(lease)) {
-		answers = probe(job)
+		answers = batchNodeAnswers(ctx, job, lease)
 	}
 	// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
 	if answers && time.Since(job.Updated) < record.Heartbeat+lease {
 		return batchNodeAlive
 	}
-	time.Sleep(time.Until(heard.Add(Outlived(lease))))
+	outlived := heard.Add(Outlived(lease))
+	time.Sleep(time.Until(outlived.Add(-w.headStart(lease))))
 	// Meanwhile somebody may have cancelled the job, and that must stand.
 	if running, _ := w.isRunning(ctx, job); !running || isBack() {
 		return undecided
 	}
 	// Without spares, an attempt needs this node. So if it has ended here, and its batch node has been out of reach for a
 	// lease, its workers have stopped everywhere.
-	unit := proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}
-	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: !answers && !policy.OutlivesNodes() && !unit.Alive()}
+	workersStopped := func() bool {
+		unit := proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}
+		return !answers && !policy.OutlivesNodes() && !time.Now().Before(outlived) && !isBack() && !unit.Alive()
+	}
+	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: workersStopped()}
 	if w.run.SaveLost(w.key, w.turn, lost) != nil {
 		return undecided // without the record the standby would take the job's end for a cancel
 	}
@@ -81,7 +87,47 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	for w.endJob(ctx, job) != nil {
 		time.Sleep(Interval(lease))
 	}
+	time.Sleep(time.Until(outlived))
+	if !lost.WorkersStopped && workersStopped() {
+		lost.WorkersStopped = true
+		_ = w.run.SaveLost(w.key, w.turn, lost) // otherwise the standby waits a lease of its own
+	}
 	return nothingToDo
+}
+
+// probeEarly tries the batch node while the lease is still running out, since a dead node takes half a lease not to answer.
+func (w *watcher) probeEarly(lease time.Duration) {
+	result := make(chan bool, 1)
+	w.earlyProbe = result
+	go func() {
+		defer close(result)
+		if job := w.ownRecord(); job != nil && w.isGuard(job) {
+			result <- batchNodeAnswers(context.Background(), job, lease)
+		}
+	}()
+}
+
+// awaitEarlyProbe returns the result of an early probe that is still under way. One that has ended is out of date.
+func (w *watcher) awaitEarlyProbe() (answers, probed bool) {
+	if w.earlyProbe != nil && len(w.earlyProbe) == 0 {
+		answers, probed = <-w.earlyProbe
+	}
+	return answers, probed
+}
+
+func batchNodeAnswers(ctx context.Context, job *record.Job, lease time.Duration) bool {
+	return Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil
+}
+
+// headStart is how long before all of a job's leases are sure to have run out a guard ends it, so that Slurm can free the
+// nodes meanwhile. The guard must stay for that long to tell the standby, and Slurm kills it after KillWait.
+func (w *watcher) headStart(lease time.Duration) time.Duration {
+	round, err := w.run.Round(w.turn.Round)
+	if err != nil {
+		return 0
+	}
+	const timeToWrite = 5 * time.Second
+	return min(2*Interval(lease), max(round.Site.KillWait-timeToWrite, 0))
 }
 
 // isGuard reports whether this node is one of the first few after the batch node.

@@ -29,6 +29,9 @@ func (l *Lease) Renew(from time.Time) {
 	}
 }
 
+// Left returns how long the lease had to run when it was last checked.
+func (l *Lease) Left() time.Duration { return l.length - l.checked.Sub(l.renewed) }
+
 // Expired reports whether the lease has run out. A long gap between two checks means that this process was paused,
 // as in a suspended job, and could hear nobody. The other side then gets half a lease in which to be heard.
 func (l *Lease) Expired(now time.Time) bool {

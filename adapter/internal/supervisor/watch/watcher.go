@@ -29,6 +29,8 @@ type watcher struct {
 	plain    bool
 	attempt  int
 	recorder *usage.Recorder
+	// earlyProbe gets the result of probeEarly. It is nil while the supervisor is being heard.
+	earlyProbe chan bool
 }
 
 // Argv returns the command that runs [Main] for one of a unit's jobs.
@@ -87,7 +89,7 @@ func Main(args []string) error {
 				return nil
 			}
 			w.follow(attempt)
-			heard = time.Now()
+			heard, w.earlyProbe = time.Now(), nil
 			// This lease is shorter than the supervisor's by one check, so that it is found to be over first.
 			lease = NewLease(policy.Lease-Interval(policy.Lease), heard)
 			offer(answers, strconv.Itoa(attempt))
@@ -103,7 +105,13 @@ func Main(args []string) error {
 					return nil
 				}
 			}
-			if lease == nil || lingering || !recovers || !lease.Expired(time.Now()) {
+			if lease == nil || lingering || !recovers {
+				continue
+			}
+			if !lease.Expired(time.Now()) {
+				if w.earlyProbe == nil && lease.Left() < 3*Interval(policy.Lease) {
+					w.probeEarly(policy.Lease)
+				}
 				continue
 			}
 			hadAttempt := w.recorder != nil
