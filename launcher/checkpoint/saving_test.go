@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +39,35 @@ func TestWhichSavesAreBeingWritten(t *testing.T) {
 				if got := w.beingWritten(sightings, now.Add(after)) != nil; got != (after < c.lasts) {
 					t.Errorf("after %v, being written is %v", after, got)
 				}
+			}
+		})
+	}
+}
+
+func TestASaveSettlesFromItsOwnTimeIfThePollsBearThatOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		skew    time.Duration // of the writer's clock
+		settled bool
+	}{"the same clock": {0, true}, "a clock that is behind": {-time.Hour, false}, "a clock that is ahead": {time.Hour, false}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRoot(t, launchfile.Checkpoint{Framework: "generic", Complete: []string{"state"}})
+			r.write(".", tree{"notes": "a"})
+			_, w := r.attempt(Request{})
+			// The save was finished a minute ago, and the polls have been held up since before that.
+			w.lastPoll = time.Now().Add(-2 * time.Minute)
+			r.write(".", tree{"checkpoint-1/state": "a"})
+			written := time.Now().Add(c.skew - time.Minute)
+			for _, name := range []string{"checkpoint-1/state", "checkpoint-1"} {
+				if err := os.Chtimes(filepath.Join(w.store.config.Root, name), written, written); err != nil {
+					t.Fatal(err)
+				}
+			}
+			now := time.Now()
+			if _, err := w.Poll(); err != nil {
+				t.Fatal(err)
+			}
+			if settled := w.beingWritten(map[string]sighting{}, now) == nil; settled != c.settled {
+				t.Errorf("settled is %v", settled)
 			}
 		})
 	}

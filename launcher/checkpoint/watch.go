@@ -33,6 +33,8 @@ type Watcher struct {
 	// searching says that no save has been seen, nor has a misplaced one been reported.
 	searching bool
 	polls     int
+	// lastPoll is when the poll before this one began.
+	lastPoll time.Time
 	// suspect is what the last search found, and told what Resolve warned of.
 	suspect, told string
 	// rootless says that the root has yet to be made, and rootDue when to look for it again.
@@ -139,6 +141,7 @@ func (w *Watcher) poll(last bool) (Update, error) {
 	if last {
 		defer w.copier.finish()
 	}
+	defer func(began time.Time) { w.lastPoll = began }(time.Now())
 	if w.rootless && w.stillRootless(last) {
 		return Update{}, nil
 	}
@@ -222,12 +225,21 @@ func (w *Watcher) due(entry *watched) bool {
 		entry.owed = 0
 	}
 	if stamp != entry.stamp {
-		entry.stampedAt = time.Now()
+		entry.stampedAt = whenChanged(newestOf(stamp[:]), w.lastPoll, time.Now())
 		entry.stamp, entry.skip, entry.pause, entry.waits = stamp, 0, 0, 0
 	}
 	entry.skip--
 	entry.owed--
 	return entry.skip < 0 && entry.owed < 0
+}
+
+// whenChanged dates a change that was made between two polls. A file's time comes from another clock, so it is believed
+// only if it lies between them.
+func whenChanged(modified, lastPoll, now time.Time) time.Time {
+	if lastPoll.IsZero() || modified.Before(lastPoll) || modified.After(now) {
+		return now
+	}
+	return now.Add(modified.Sub(now)) // which keeps the monotonic clock of now
 }
 
 // stuckAfter is the number of polls without a new file after which a save with no marker may be stuck.
