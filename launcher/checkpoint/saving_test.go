@@ -2,8 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -44,32 +42,18 @@ func TestWhichSavesAreBeingWritten(t *testing.T) {
 	}
 }
 
-func TestASaveSettlesFromItsOwnTimeIfThePollsBearThatOut(t *testing.T) {
-	for name, c := range map[string]struct {
-		skew    time.Duration // of the writer's clock
-		settled bool
-	}{"the same clock": {0, true}, "a clock that is behind": {-time.Hour, false}, "a clock that is ahead": {time.Hour, false}} {
-		t.Run(name, func(t *testing.T) {
-			r := newRoot(t, launchfile.Checkpoint{Framework: "generic", Complete: []string{"state"}})
-			r.write(".", tree{"notes": "a"})
-			_, w := r.attempt(Request{})
-			// The save was finished a minute ago, and the polls have been held up since before that.
-			w.lastPoll = time.Now().Add(-2 * time.Minute)
-			r.write(".", tree{"checkpoint-1/state": "a"})
-			written := time.Now().Add(c.skew - time.Minute)
-			for _, name := range []string{"checkpoint-1/state", "checkpoint-1"} {
-				if err := os.Chtimes(filepath.Join(w.store.config.Root, name), written, written); err != nil {
-					t.Fatal(err)
-				}
-			}
-			now := time.Now()
-			if _, err := w.Poll(); err != nil {
-				t.Fatal(err)
-			}
-			if settled := w.beingWritten(map[string]sighting{}, now) == nil; settled != c.settled {
-				t.Errorf("settled is %v", settled)
-			}
-		})
+func TestWhenAFilesTimeIsBelieved(t *testing.T) {
+	for name, c := range map[string]struct{ lastPoll, modified, now, want int64 }{ // in milliseconds
+		"between the polls":                       {9970, 10300, 10970, 10300},
+		"a clock that is behind":                  {9970, 9900, 10470, 10470},
+		"a clock that is ahead":                   {9970, 11300, 10970, 10970},
+		"whole seconds":                           {9970, 10000, 10970, 10970},
+		"a clock that is behind, and a late poll": {4970, 5950, 10970, 10970},
+	} {
+		got := whenChanged(time.UnixMilli(c.modified), time.UnixMilli(c.lastPoll), time.UnixMilli(c.now))
+		if got.UnixMilli() != c.want {
+			t.Errorf("%s: it is dated %d, want %d", name, got.UnixMilli(), c.want)
+		}
 	}
 }
 

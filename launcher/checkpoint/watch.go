@@ -233,13 +233,14 @@ func (w *Watcher) due(entry *watched) bool {
 	return entry.skip < 0 && entry.owed < 0
 }
 
-// whenChanged dates a change that was made between two polls. A file's time comes from another clock, so it is believed
-// only if it lies between them.
+// whenChanged dates a change that a poll has just found. A file's time comes from another clock, and may be cut to whole
+// seconds. So it is believed only if it is exact, lies between the polls, and leaves the save some time to settle.
 func whenChanged(modified, lastPoll, now time.Time) time.Time {
-	if lastPoll.IsZero() || modified.Before(lastPoll) || modified.After(now) {
+	age := now.Sub(modified)
+	if modified.Nanosecond() == 0 || modified.Before(lastPoll) || age < 0 || age >= settleTime {
 		return now
 	}
-	return now.Add(modified.Sub(now)) // which keeps the monotonic clock of now
+	return now.Add(-age) // which keeps the monotonic clock of now
 }
 
 // stuckAfter is the number of polls without a new file after which a save with no marker may be stuck.
