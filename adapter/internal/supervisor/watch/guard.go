@@ -60,26 +60,26 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 		return undecided
 	}
 	// A batch node that has gone on writing gets a second chance to answer.
-	if !answers && job.Updated.After(heard.Add(lease)) {
+	if !answers && job.Updated.After(heard.Add(lease/2)) {
 		answers = batchNodeAnswers(ctx, job, lease)
 	}
 	// A node that answers may have been rebooted, and one that writes may be cut off from all but the disk.
 	if answers && time.Since(job.Updated) < record.Heartbeat+lease {
 		return batchNodeAlive
 	}
+	// Without spares, an attempt needs this node. So if it has ended here, and its batch node is out of reach, its workers
+	// have stopped everywhere by the time that all leases have run out. The job can then be ended a little before that.
 	outlived := heard.Add(Outlived(lease))
 	time.Sleep(time.Until(outlived.Add(-w.headStart(lease))))
+	stopsEverywhere := !answers && !policy.OutlivesNodes() && w.unitEndsBy(outlived)
+	if !stopsEverywhere {
+		time.Sleep(time.Until(outlived))
+	}
 	// Meanwhile somebody may have cancelled the job, and that must stand.
 	if running, _ := w.isRunning(ctx, job); !running || isBack() {
 		return undecided
 	}
-	// Without spares, an attempt needs this node. So if it has ended here, and its batch node has been out of reach for a
-	// lease, its workers have stopped everywhere.
-	workersStopped := func() bool {
-		unit := proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}
-		return !answers && !policy.OutlivesNodes() && !time.Now().Before(outlived) && !isBack() && !unit.Alive()
-	}
-	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: workersStopped()}
+	lost := &record.Lost{Node: job.Nodes[0], By: w.node, Time: time.Now(), WorkersStopped: stopsEverywhere && time.Now().After(outlived)}
 	if w.run.SaveLost(w.key, w.turn, lost) != nil {
 		return undecided // without the record the standby would take the job's end for a cancel
 	}
@@ -87,12 +87,22 @@ func (w *watcher) examine(ctx context.Context, policy plan.Recovery, heard time.
 	for w.endJob(ctx, job) != nil {
 		time.Sleep(Interval(lease))
 	}
-	time.Sleep(time.Until(outlived))
-	if !lost.WorkersStopped && workersStopped() {
-		lost.WorkersStopped = true
-		_ = w.run.SaveLost(w.key, w.turn, lost) // otherwise the standby waits a lease of its own
+	if stopsEverywhere && !lost.WorkersStopped {
+		time.Sleep(time.Until(outlived))
+		lost.WorkersStopped = !isBack()
+		_ = w.run.SaveLost(w.key, w.turn, lost) // without it the standby waits a lease of its own
 	}
 	return nothingToDo
+}
+
+// unitEndsBy waits until none of the unit's processes is left on this node, and reports whether that was by the deadline.
+func (w *watcher) unitEndsBy(deadline time.Time) bool {
+	for unit := (proc.Mark{Variable: "DISPATCH_UNIT", Value: w.run.UnitID(w.key)}); unit.Alive(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
 }
 
 // probeEarly tries the batch node while the lease is still running out, since a dead node takes half a lease not to answer.
@@ -107,7 +117,8 @@ func (w *watcher) probeEarly(lease time.Duration) {
 	}()
 }
 
-// awaitEarlyProbe returns the result of an early probe that is still under way. One that has ended is out of date.
+// awaitEarlyProbe waits for the result of probeEarly. probed is false if there is none, or if it came before this call
+// and so may be out of date.
 func (w *watcher) awaitEarlyProbe() (answers, probed bool) {
 	if w.earlyProbe != nil && len(w.earlyProbe) == 0 {
 		answers, probed = <-w.earlyProbe
@@ -119,8 +130,8 @@ func batchNodeAnswers(ctx context.Context, job *record.Job, lease time.Duration)
 	return Probe(ctx, job.Nodes[0], lease/2, "--mem=0") == nil
 }
 
-// headStart is how long before all of a job's leases are sure to have run out a guard ends it, so that Slurm can free the
-// nodes meanwhile. The guard must stay for that long to tell the standby, and Slurm kills it after KillWait.
+// headStart is how early a guard may end a job. Slurm frees the nodes while the last leases run out. The guard must live
+// to tell the standby when they have, and Slurm kills it KillWait after the job's end.
 func (w *watcher) headStart(lease time.Duration) time.Duration {
 	round, err := w.run.Round(w.turn.Round)
 	if err != nil {
