@@ -56,10 +56,12 @@ launch:
 func (v victim) batchNode() string { return v.JobField(v.world[0].Job, "BatchHost") }
 
 // cost is what a fault has taken. lost ends when the last new worker's process starts, and so leaves out the program's
-// own start-up. inNextJob is the part of it since the latest batch script began.
+// own start-up.
 type cost struct {
-	lost, inNextJob time.Duration
-	redone          int
+	lost time.Duration
+	// These are its parts since the latest batch script began, and since the last old worker exited.
+	inNextJob, afterExit time.Duration
+	redone               int
 }
 
 func (c cost) String() string { return fmt.Sprintf("%.2f s, %d", c.lost.Seconds(), c.redone) }
@@ -78,7 +80,15 @@ func (v victim) cost(dealt time.Time) cost {
 	scripts := strings.Fields(v.ReadFile("script"))
 	began, _ := strconv.ParseFloat(scripts[len(scripts)-1], 64)
 	v.MustRun("scancel", "--me")
-	return cost{running.Sub(dealt), running.Sub(time.UnixMicro(int64(began * 1e6))), max(before.step-again[0].resumed, 0)}
+	return cost{lost: running.Sub(dealt), inNextJob: running.Sub(time.UnixMicro(int64(began * 1e6))), redone: max(before.step-again[0].resumed, 0)}
+}
+
+// awaitExit returns when the workers that met the fault have gone.
+func (v victim) awaitExit() time.Time {
+	for begun := time.Now(); slices.ContainsFunc(v.world, worker.alive) && time.Since(begun) < v.Patience; {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return time.Now()
 }
 
 type costlyFault struct {
@@ -96,6 +106,11 @@ func within(limit time.Duration, words string) func(cost) string {
 
 func savedAndQuick(c cost) string {
 	return target(fmt.Sprintf("none redone, and running 2 s into the next job (%.2f s)", c.inNextJob.Seconds()), c.redone == 0 && c.inNextJob <= 2*time.Second)
+}
+
+func savePlusASecond(c cost) string {
+	words := fmt.Sprintf("the step and the save (0.7 s), plus 1 s (%.2f s of it after the program's exit)", c.afterExit.Seconds())
+	return within(costSave+1200*time.Millisecond, words)(c)
 }
 
 var costlyFaults = []costlyFault{
@@ -116,7 +131,7 @@ var costlyFaults = []costlyFault{
 		}
 	}, "", savedAndQuick},
 	{"Preemption", 1, func(v victim) { v.Preempt(v.world[0].Job) }, "", savedAndQuick},
-	{"New code", 1, func(v victim) { v.MustRun("dispatch", "restart", v.run) }, "A trip through the queue", within(costSave+1200*time.Millisecond, "the step and the save (0.7 s), plus 1 s")},
+	{"New code", 1, func(v victim) { v.MustRun("dispatch", "restart", v.run) }, "A trip through the queue", savePlusASecond},
 }
 
 // TestCostOfFaults deals the hand-written script's faults first, since it then mostly waits for Slurm.
@@ -139,7 +154,9 @@ func TestCostOfFaults(t *testing.T) {
 		t.Run(f.name, func(t *testing.T) {
 			v, dealt := train(t, f, true), time.Now()
 			f.deal(v)
+			exited := v.awaitExit()
 			ours := v.cost(dealt)
+			ours.afterExit = ours.lost - exited.Sub(dealt)
 			rows[i] = []any{f.name, ours, nil, f.target(ours)}
 		})
 	}
