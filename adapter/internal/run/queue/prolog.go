@@ -47,6 +47,7 @@ func CancelBackup(ctx context.Context, run *record.Run, site record.Site, key re
 	}
 	var client slurm.Client
 	if id, _ := client.FindToken(ctx, run.BackupToken(key, turn)); id != "" && id != own {
+		_ = notify.Mute(ctx, client, run.Stage(key.Stage), id) // whoever has just queued it may not have done so yet
 		_ = client.Cancel(ctx, id)
 	}
 }
